@@ -1,0 +1,1 @@
+"""One module for each check: a function, its result and its findings."""

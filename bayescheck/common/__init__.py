@@ -1,0 +1,1 @@
+"""Vocabulary that every layer shares: errors, findings, results and charts."""
