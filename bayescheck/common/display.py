@@ -41,7 +41,7 @@ def table_lines(table: Table) -> RenderableType:
 
 
 def rows_left_out(table: Table, most: int) -> str:
-    return f"The first {most} of {len(table.rows):,} rows." if len(table.rows) > most else ""
+    return f"The first {most} of {table.n_rows:,} rows." if table.n_rows > most else ""
 
 
 def plain_text(renderable: RenderableType) -> str:

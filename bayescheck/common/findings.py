@@ -11,6 +11,7 @@ Status = Literal["pass", "note", "warn", "fail", "skipped"]
 Verdict = Literal["pass", "warn", "fail", "incomplete"]
 
 WORST_FIRST = ("fail", "warn", "skipped", "note", "pass")
+FAMILIES = ("input", "convergence", "predictive", "loo", "sensitivity", "calibration")
 ESSENTIAL = ("convergence", "predictive")
 
 

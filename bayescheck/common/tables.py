@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Cell = float | int | str | bool | None
+MOST_STORED = 10_000
 
 
 @dataclass(frozen=True)
@@ -18,15 +19,18 @@ class Table:
 
     columns: list[str] = field(default_factory=list)
     rows: list[list[Cell]] = field(default_factory=list)
+    n_rows: int = 0
+    """How many rows there were, of which the first `MOST_STORED` are kept."""
 
     @classmethod
     def of(cls, frame: "pd.DataFrame") -> "Table":
+        n_rows, frame = len(frame), frame.iloc[:MOST_STORED]
         names = [" / ".join(map(str, key)) if isinstance(key, tuple) else str(key)
                  for key in frame.index]  # fmt: skip
         columns = [frame[column].tolist() for column in frame.columns]
         rows = [[_plain(value) for value in row] for row in zip(names, *columns, strict=True)]
         heading = " / ".join(str(name) for name in frame.index.names if name)
-        return cls([heading, *map(str, frame.columns)], rows)
+        return cls([heading, *map(str, frame.columns)], rows, n_rows)
 
     def shown(self, most: int) -> list[list[str]]:
         return [[cell(value) for value in row] for row in self.rows[:most]]

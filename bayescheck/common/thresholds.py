@@ -6,7 +6,13 @@ from bayescheck.common.errors import check_between
 
 # How the audit spends its false-alarm rate. The rest is held back for alarms that are not tests,
 # such as a stray divergence.
-SHARES = {"predictive": 0.76, "convergence": 0.04, "sensitivity": 0.04, "calibration": 0.08}
+SHARES = {
+    "misfit": 0.72,
+    "pit": 0.04,
+    "convergence": 0.04,
+    "sensitivity": 0.04,
+    "calibration": 0.08,
+}
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ The matrix arrives in tiles of any shape and order. Each observation keeps runni
 largest importance ratios, so memory does not grow with the number of draws.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -35,6 +35,12 @@ class Pointwise:
     """How many draws were NaN or infinite. The other fields mean nothing where this is not 0."""
     total: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence["Pointwise"]) -> "Pointwise":
+        arrays = {f.name: [getattr(part, f.name) for part in parts] for f in fields(cls)}
+        total = np.sum(arrays.pop("total"), axis=0)
+        return cls(total=total, **{name: np.concatenate(each) for name, each in arrays.items()})
+
 
 def summarise(tiles: Iterable[Tile], n_draws: int, n_points: int, r_eff: float) -> Pointwise:
     sums = _Sums(n_draws, n_points, r_eff)
@@ -53,6 +59,25 @@ def summarise(tiles: Iterable[Tile], n_draws: int, n_points: int, r_eff: float) 
         invalid=sums.invalid,
         total=total,
     )
+
+
+def unit_sums(
+    sources: Iterable[tuple[Iterable[Tile], np.ndarray]], wanted: np.ndarray, n_draws: int
+) -> np.ndarray:
+    """Sums over the observations of each wanted unit, as (draw, unit).
+
+    Each source is a matrix and the unit of each of its observations. `wanted` is ascending.
+    """
+    found = np.zeros((n_draws, len(wanted)))
+    for tiles, units in sources:
+        for draws, points, values in tiles:
+            inside = np.flatnonzero(np.isin(units[points], wanted))
+            inside = inside[np.argsort(units[points][inside], kind="stable")]
+            present, starts = np.unique(units[points][inside], return_index=True)
+            if len(inside):
+                sums = np.add.reduceat(values[:, inside], starts, axis=1, dtype=float)
+                found[draws, np.searchsorted(wanted, present)] += sums
+    return found
 
 
 class _Sums:

@@ -1,0 +1,3 @@
+from bayescheck.cli import main
+
+raise SystemExit(main())

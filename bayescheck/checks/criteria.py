@@ -1,0 +1,93 @@
+"""AIC, BIC, DIC, WAIC and LOO side by side, on the deviance scale."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.checks.elpd import Elpd, Units
+from bayescheck.checks.loo import loo
+from bayescheck.checks.waic import waic
+from bayescheck.common.charts import interval_chart
+from bayescheck.common.errors import Unavailable
+from bayescheck.common.findings import Finding
+from bayescheck.common.result import Result
+from bayescheck.engine.case import SEED, Case
+from bayescheck.fit.draws import FitLike
+
+Row = tuple[float, float, float, str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Criteria(Result):
+    """Lower is better. A criterion that is undefined is NaN, and `note` says why."""
+
+    title = "Information criteria"
+
+
+def criteria(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Criteria:
+    """Five criteria with their effective numbers of parameters. The first three need the model."""
+    case = Case.of(fit, model)
+    n = Units(case).n
+    findings: list[Finding] = []
+
+    @cache
+    def maximum() -> tuple[float, int]:
+        from bayescheck.engine.estimates import Maximiser
+
+        maximiser = Maximiser(case.need_model("A maximum of the likelihood"), case.point)
+        return -2 * maximiser(starts=4).log_likelihood, maximiser.n_parameters
+
+    def penalised(cost: float) -> Row:
+        deviance, k = maximum()
+        return deviance + cost * k, k, np.nan, ""
+
+    def predictive(result: Elpd) -> Row:
+        findings.extend(result.findings)
+        note = "" if result.reliable else result.findings[0].message
+        return (
+            -2 * result.elpd,
+            result.p,
+            2 * result.se,
+            note if np.isnan(result.elpd) else note and "unreliable",
+        )
+
+    makers: dict[str, Callable[[], Row]] = {
+        "AIC": lambda: penalised(2),
+        "BIC": lambda: penalised(np.log(n)),
+        "DIC": lambda: _dic(case),
+        "WAIC": lambda: predictive(waic(case)),
+        "LOO": lambda: predictive(loo(case, seed=seed)),
+    }
+    rows = {}
+    for name, make in makers.items():
+        try:
+            rows[name] = make()
+        except Unavailable as why:
+            rows[name] = (np.nan, np.nan, np.nan, why.reason)
+            findings.append(
+                Finding("loo.criteria", "skipped", f"{name} is undefined. {why.reason}", why.remedy)
+            )
+    table = pd.DataFrame.from_dict(rows, "index", columns=["value", "p", "se", "note"])
+    value, se = table["value"], table["se"].fillna(0)
+    caption = "Lower is better. Bars are one standard error; they say nothing about differences."
+    chart = interval_chart(
+        "Criteria", caption, "deviance scale", table.index, (value - se, value, value + se)
+    )
+    return Criteria(table=table.rename_axis("criterion"), findings=findings, charts=[chart])
+
+
+def _dic(case: Case) -> Row:
+    from bayescheck.engine.estimates import likelihood_at_mean
+
+    at_mean = likelihood_at_mean(
+        case.need_model("The likelihood at the posterior mean"), case.point
+    )
+    p = 2 * (at_mean - case.log_likelihood.mean())
+    if not np.isfinite(p) or p < -0.05:
+        raise Unavailable("The posterior mean fits worse than a typical draw, as with several modes.",
+                          "Use LOO.")  # fmt: skip
+    return -2 * at_mean + 2 * p, p, np.nan, ""

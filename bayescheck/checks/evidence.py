@@ -1,0 +1,137 @@
+"""The marginal likelihood, by bridge sampling."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.common.charts import Chart, mark
+from bayescheck.common.errors import Unavailable
+from bayescheck.common.findings import Finding, graded
+from bayescheck.common.result import Result
+from bayescheck.common.text import listing, number
+from bayescheck.engine.case import SEED, Case
+from bayescheck.engine.points import Point
+from bayescheck.engine.setting import AS_FITTED, Setting
+from bayescheck.fit.draws import FitLike
+from bayescheck.numerics import mixing
+from bayescheck.numerics.bridge import Estimate, importance, log_normaliser
+from bayescheck.numerics.psis import k_limit
+
+if TYPE_CHECKING:
+    from bayescheck.engine.opened import Opened
+
+WIDTHS = (0.5, 1.0, 2.0, 10.0)
+WORST_ERROR = 0.2
+USE_LOO = "Give every variable a proper prior, or compare the models by LOO."
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Evidence(Result):
+    """`table` has the log evidence with the priors made narrower and wider; NaN if unknown."""
+
+    title = "Evidence"
+
+    log_evidence: float
+    mcse: float
+    reliable: bool
+
+
+def evidence(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Evidence:
+    """The log probability of the data under the model, and how it depends on the priors' width."""
+    case = Case.of(fit, model)
+    opened, rng = case.need_model("The evidence"), np.random.default_rng(seed)
+    case.check_plain()
+    if opened.improper:
+        reason = f"The evidence is undefined: the prior of {listing(opened.improper)} is improper."
+        raise Unavailable(reason, USE_LOO)
+    if not opened.space.is_smooth:
+        raise Unavailable(
+            "Bridge sampling needs continuous variables.", "Sum the discrete ones out."
+        )
+    if case.fit.n_draws < max(200, 4 * opened.space.size):
+        raise Unavailable(f"{case.fit.n_draws} draws are too few for the evidence.", "Sample more.")
+    mass, prior = _prior_mass(case, opened, rng, seed)
+    whole = log_normaliser(partial(opened.density, setting=AS_FITTED), case.posterior.chains, rng)
+    value, mcse = whole.value - mass.value, float(np.hypot(whole.mcse, mass.mcse))
+    mixed = mixing.bulk(np.moveaxis(case.posterior.chains, -1, 0))[0].max() < case.limits.rhat_fail
+    reliable = bool(mcse <= WORST_ERROR and mixed)
+    changes, widened = _widened(case, opened, prior)
+    table = pd.DataFrame({"log_evidence": value + changes}, pd.Index(WIDTHS, name="prior width"))
+    message = f"The log evidence is {value:.2f} (Monte Carlo error {mcse:.2g})."
+    message += (
+        ""
+        if reliable
+        else " It is unreliable."
+        if mixed
+        else " It is unreliable: the chains disagree."
+    )
+    findings = [
+        graded("loo.evidence", "pass" if reliable else "warn", message, "Sample for longer.", value)
+    ]
+    if widened and np.isfinite(changes[2]):
+        message = f"With the priors of {listing(widened)} twice as wide, it changes by {number(changes[2])}."
+        advice = "Use a Bayes factor only with priors whose width you can defend."
+        findings.append(Finding("sensitivity.evidence", "note", message, advice, changes[2]))
+    caption = (
+        "The evidence keeps falling as the priors widen, even when the posterior does not change."
+    )
+    marks = [mark(kind, WIDTHS, table["log_evidence"]) for kind in ("line", "points")]  # type: ignore[arg-type]
+    chart = Chart(
+        "Evidence and the priors' width",
+        caption,
+        "width, as a multiple",
+        "log evidence",
+        marks,
+        log_x=True,
+    )
+    return Evidence(
+        log_evidence=value,
+        mcse=mcse,
+        reliable=reliable,
+        table=table,
+        findings=findings,
+        charts=[chart],
+    )
+
+
+def _prior_mass(
+    case: Case, model: "Opened", rng: np.random.Generator, seed: int
+) -> tuple[Estimate, Point]:
+    """An ordering or a Potential leaves the prior unnormalised, so its own mass is measured."""
+    from bayescheck.engine.simulation import forward_prior
+
+    try:
+        return Estimate(0.0, 0.0), forward_prior(
+            model, max(200, min(20_000, 10**7 // model.space.size)), rng, {}
+        )
+    except Unavailable:
+        no_data = Setting(likelihood=0)
+    prior = case.refitter()(no_data, [seed])
+    if prior.problem:
+        reason = (
+            f"The evidence is undefined: the prior seems improper (sampling it {prior.problem})."
+        )
+        raise Unavailable(reason, USE_LOO)
+    return log_normaliser(partial(model.density, setting=no_data), prior.chains, rng), {}
+
+
+def _widened(case: Case, model: "Opened", prior: Point) -> tuple[np.ndarray, list[str]]:
+    """The change in log evidence as priors stretch about their median, or about zero if positive."""
+    centres = {}
+    for name in model.named("prior") if prior else ():
+        transform = model.model.rvs_to_transforms[model.model[name]]
+        kind = getattr(transform, "name", "none")
+        if not model.structure.parents(name) and kind in ("none", "log", "tangent"):
+            centres[name] = 0.0 if kind == "log" else np.median(prior[name], axis=0)
+    names, changes = list(centres), []
+    base = model.log_density(names, case.point)
+    for width in WIDTHS:
+        shrunk = {name: at + (case.point[name] - at) / width for name, at in centres.items()}
+        ratios = model.log_density(names, case.point | shrunk) - base
+        found = importance(ratios - np.log(width) * sum(map(model.size, names)))
+        known = width == 1 or (names and found.k <= k_limit(len(base)) and found.mcse < WORST_ERROR)
+        changes.append(found.value if known else np.nan)
+    return np.array(changes), names

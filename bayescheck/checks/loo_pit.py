@@ -1,0 +1,122 @@
+"""Where each observation falls in its leave-one-out predictive distribution."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescheck.common.charts import Chart, Mark, mark
+from bayescheck.common.errors import Unavailable
+from bayescheck.common.findings import Finding, Status, graded
+from bayescheck.common.result import Result
+from bayescheck.common.text import number, percent
+from bayescheck.engine.case import SEED, Case
+from bayescheck.engine.points import Point, spread, take
+from bayescheck.fit.draws import FitLike
+from bayescheck.fit.outcomes import Outcome
+from bayescheck.numerics.psis import k_limit
+from bayescheck.numerics.uniformity import departures, ecdf_difference, uniformity_p
+
+CODE = "predictive.loo_pit"
+MOST_TESTED = 1000
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LooPit(Result):
+    """`pit` is uniform under a correct model. `p_value` tests that."""
+
+    title = "LOO-PIT"
+
+    pit: np.ndarray
+    p_value: float
+
+
+def loo_pit(
+    fit: FitLike | Case,
+    model: Any = None,
+    *,
+    var_name: str | None = None,
+    draws: int = 4000,
+    alpha: float | None = None,
+    seed: int = SEED,
+) -> LooPit:
+    """Leave-one-out probability integral transforms, randomised for ties, with a uniformity test."""
+    case = Case.of(fit, model)
+    outcome = case.scored(case.with_data(var_name).name)[0]
+    joint = case.model and case.model.is_joint(outcome.name)
+    if outcome.data is None or outcome.data.shape != outcome.points.shape or joint:
+        raise Unavailable(f"LOO-PIT needs independent scalar observations, unlike {outcome.name}.")
+    rng = np.random.default_rng([seed, 2])
+    below, tied, total, squares = _sums(case, outcome, draws, seed)
+    # The observation's rank among its weighted replicates, spread to be continuous.
+    ess = total**2 / squares
+    pit = (below / total * ess + rng.random(outcome.n) * (tied / total * ess + 1)) / (ess + 1)
+    p_value = uniformity_p(rng.permutation(pit)[:MOST_TESTED], "pot_c")
+    shares = [np.mean(np.abs(pit - 0.5) < level / 2) for level in (0.5, 0.8, 0.95)]
+    return LooPit(
+        pit=pit,
+        p_value=p_value,
+        table=pd.DataFrame({"coverage": shares}, pd.Index(["50%", "80%", "95%"], name="interval")),
+        findings=[_finding(case, outcome, pit, p_value, alpha or case.limits.false_alarm)],
+        charts=[ecdf_chart(f"LOO-PIT: {outcome.name}", "PIT", {"": pit})],
+    )
+
+
+def _sums(case: Case, outcome: Outcome, draws: int, seed: int) -> np.ndarray:
+    assert outcome.data is not None
+    cap, y = case.summary(outcome).log_cap, outcome.data.to_numpy().ravel()[outcome.positions]
+
+    def sums(log_likelihood: np.ndarray, replicates: np.ndarray) -> np.ndarray:
+        weights = np.exp(np.clip(-log_likelihood - cap, -300, 0))
+        parts = (weights * (replicates < y), weights * (replicates == y), weights, weights**2)
+        return np.stack([part.sum(axis=0) for part in parts])
+
+    if case.model is None:
+        stored = case.replicates(outcome, draws, seed)
+        if stored.rows is None:
+            raise Unavailable("The stored replicates cannot be paired with posterior draws.",
+                              "Pass the model, or replicate the data at every draw.")  # fmt: skip
+        replicates = stored.values.reshape(len(stored.rows), -1)[:, outcome.positions]
+        return sums(case.rows(outcome, stored.rows), replicates)
+    graph, response = case.model.pointwise(outcome.name), case.model.response(outcome.name)
+
+    def work(point: Point, rng: np.random.Generator) -> np.ndarray:
+        arrays = (graph(point)[0], response.replicate(point, rng))
+        return sums(*(array.reshape(len(array), -1) for array in arrays))
+
+    point = take(case.point, spread(case.fit.n_draws, draws))
+    return sum(case.model.blocks(work, point, seed), np.zeros((4, outcome.n)))
+
+
+def _finding(case: Case, outcome: Outcome, pit: np.ndarray, p: float, alpha: float) -> Finding:
+    shaky = np.mean(case.summary(outcome).k > k_limit(case.fit.n_draws))
+    held = f"90% leave-one-out intervals hold {percent(np.mean(np.abs(pit - 0.5) < 0.45))}"
+    held += f" of {outcome.name} (test of uniformity: p = {number(p)})."
+    if shaky > 0.15 or np.isnan(p):
+        message = (
+            f"LOO-PIT is unreliable for {outcome.name}: Pareto k is high at {percent(shaky)} of it."
+        )
+        return Finding(CODE, "skipped", message, "Rely on the other predictive checks.")
+    if p >= alpha:
+        return Finding(CODE, "pass", held, value=p)
+    high, wide = departures(pit)
+    fault = "too narrow" if wide > 0 else "too wide"
+    fault = fault if abs(wide) > abs(high) else "too low" if high > 0 else "too high"
+    fault = fault if max(abs(wide), abs(high)) > 2 else "of the wrong shape"
+    status: Status = (
+        "warn" if np.abs(ecdf_difference(pit)[1]).max() > case.limits.misfit_warn else "note"
+    )
+    advice = "Change the likelihood; the other predictive findings say how."
+    return graded(CODE, status, f"Predictions are {fault}: {held}", advice, p)
+
+
+def ecdf_chart(title: str, xlabel: str, series: dict[str, np.ndarray]) -> Chart:
+    marks: list[Mark] = []
+    for label, values in series.items():
+        grid, difference, band = ecdf_difference(values)
+        marks = marks or [mark("band", grid, -band, band, label="99% range", tone="guide")]
+        marks.append(mark("line", grid, difference, label=label, tone="series"))
+    caption = ("Healthy: the line wanders within the band. A hump means bias; up then down, too "
+               "narrow; down then up, too wide.")  # fmt: skip
+    return Chart(title, caption, xlabel, "ECDF minus uniform", marks)

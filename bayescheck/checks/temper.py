@@ -1,0 +1,247 @@
+"""Posteriors with the likelihood, or the prior, raised to a power."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from bayescheck.checks.quantities import at_each_draw, interval_table
+from bayescheck.common.charts import Chart, interval_chart, mark
+from bayescheck.common.errors import InputError, Unavailable, check_between, check_choice
+from bayescheck.common.findings import Finding
+from bayescheck.common.result import Result
+from bayescheck.common.text import listing, number, percent
+from bayescheck.engine.case import ALTERED, SEED, Case
+from bayescheck.engine.jobs import run_jobs
+from bayescheck.engine.points import Point, take
+from bayescheck.engine.setting import Setting
+from bayescheck.fit.draws import FitLike, Names
+from bayescheck.numerics.psis import smooth
+
+GOOD_K = 0.5
+POWERS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Tempered(Result):
+    """`fit` holds the draws. `method` is "reweight" or "refit"."""
+
+    title = "Tempered posterior"
+
+    fit: xr.DataTree
+    method: str
+    pareto_k: float
+    reliable: bool
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TemperingPath(Result):
+    """`table` has each parameter at each power. `flip` is the power nearest 1 that changes the
+    conclusion, or None; `probability` is the conclusion's posterior probability at each power."""
+
+    title = "Tempering path"
+
+    flip: float | None
+    probability: pd.Series
+
+
+@dataclass(frozen=True)
+class _Draws:
+    point: Point
+    n_chains: int
+    method: str
+    k: float
+    problem: str = ""
+
+
+def temper(
+    fit: FitLike | Case,
+    model: Any = None,
+    likelihood: float = 1.0,
+    prior: float = 1.0,
+    *,
+    seed: int = SEED,
+    executor: Any = None,
+) -> Tempered:
+    """Draws from likelihood^a x prior^b: reweighted where that is accurate, else refitted."""
+    case = Case.of(fit, model)
+    opened = case.need_model("Tempering")
+    (draws,) = _draws(case, [_setting(case, likelihood, prior)], seed, executor)
+    values = opened.reported(draws.point, case.variables())
+    tempered = opened.as_fit(values, draws.n_chains, case.fit)
+    tempered.attrs[ALTERED] = f"likelihood power {likelihood:g}, prior power {prior:g}"
+    table = interval_table(opened.series({name: values[name] for name in case.leading()}))
+    shown = table.iloc[:20]
+    chart = interval_chart("Tempered posterior", "Medians and 90% intervals.", "value", shown.index,
+                           (shown["5%"], shown["median"], shown["95%"]))  # fmt: skip
+    findings = _doubts(case, draws, prior) or [
+        Finding(
+            "sensitivity.temper", "pass", f"Drawn at {tempered.attrs[ALTERED]}, by {draws.method}."
+        )
+    ]
+    return Tempered(fit=tempered, method=draws.method, pareto_k=draws.k, reliable=not draws.problem,
+                    table=table, findings=findings, charts=[chart])  # fmt: skip
+
+
+def _setting(case: Case, likelihood: float, prior: float) -> Setting:
+    for name, power in (("likelihood", likelihood), ("prior", prior)):
+        if power != 0:
+            check_between(f"The power of the {name}", power, 0)
+    if likelihood == 0 and (prior == 0 or case.need_model("Tempering").improper):
+        raise InputError(
+            "With a flat prior and no likelihood there is no distribution to draw from."
+        )
+    return Setting(likelihood=likelihood, prior=prior)
+
+
+def _draws(case: Case, settings: Sequence[Setting], seed: int, executor: Any) -> list[_Draws]:
+    from bayescheck.engine.samplers import Effort
+
+    case.check_plain()
+    model, size = case.need_model("Tempering"), case.fit.n_draws
+    log_prior = model.log_density(model.named("prior"), case.point)
+    found, jobs = {}, []
+    for position, setting in enumerate(settings):
+        weights = smooth(
+            (setting.likelihood - 1) * case.log_likelihood + (setting.prior - 1) * log_prior
+        )
+        # Systematic resampling keeps the draws in order, so their chains still mean something.
+        rows = np.searchsorted(np.cumsum(weights.weights), (np.arange(size) + 0.5) / size)
+        found[position] = _Draws(
+            take(case.point, np.minimum(rows, size - 1)), case.fit.n_chains, "reweight", weights.k
+        )
+        if weights.k > GOOD_K or weights.ess < 0.75 * size:
+            jobs.append((position, setting))
+    if jobs:
+        refitter, effort = (
+            case.refitter(),
+            Effort(tune=500, draws=2500 if len(settings) == 1 else 1000, least_ess=400),
+        )
+        refits = run_jobs(
+            lambda job: refitter(job[1], [seed, job[0]], effort), jobs, "Tempering", executor
+        )
+        for refit, (position, _) in zip(refits, jobs, strict=True):
+            found[position] = _Draws(
+                refitter.point(refit), effort.chains, "refit", found[position].k, refit.problem
+            )
+    return list(found.values())
+
+
+def _doubts(case: Case, draws: _Draws, prior: float) -> list[Finding]:
+    model = case.need_model("Tempering")
+    heavy = [name for name in model.named("prior") if name in model.free and prior < 1
+             and model.response(name).tail_exponent * prior <= 1]  # fmt: skip
+    findings = []
+    if draws.problem:
+        message = f"The tempered draws cannot be trusted: the refit {draws.problem}."
+        advice = "Use a power nearer 1. The tempered posterior may be improper."
+        findings.append(Finding("sensitivity.temper", "fail", message, advice))
+    if heavy:
+        message = f"At power {prior:g} the heavy-tailed prior of {listing(heavy)} is improper."
+        advice = "The posterior is proper only if the data bound it on every side."
+        findings.append(Finding("sensitivity.improper", "warn", message, advice))
+    return findings
+
+
+def temper_path(
+    fit: FitLike | Case,
+    model: Any = None,
+    *,
+    scale: str = "likelihood",
+    powers: Sequence[float] = POWERS,
+    var_names: Names = None,
+    conclusion: Callable[..., Any] | None = None,
+    level: float = 0.95,
+    seed: int = SEED,
+    executor: Any = None,
+) -> TemperingPath:
+    """Estimates over a range of powers of the "likelihood" or the "prior".
+
+    `conclusion` is a statement about one draw, such as `lambda p: p["slope"] > 0`. It holds at a
+    power if its posterior probability there is at least `level`.
+    """
+    check_choice("scale", scale, ("likelihood", "prior"))
+    check_between("level", level, 0, 1)
+    case = Case.of(fit, model)
+    opened, names = case.need_model("Tempering"), case.leading(var_names)
+    for power in powers:
+        check_between("Each power", power, 0)
+    powers = sorted({*map(float, powers), 1.0})
+    settings = [
+        _setting(case, **{"likelihood": 1.0, "prior": 1.0, scale: power}) for power in powers
+    ]
+    tables, chances, failed = {}, {}, []
+    for power, draws in zip(powers, _draws(case, settings, seed, executor), strict=True):
+        if draws.problem:
+            failed.append(f"{power:g}")
+            continue
+        values = opened.reported(draws.point, case.variables() if conclusion else names)
+        tables[power] = interval_table(opened.series({name: values[name] for name in names}))
+        if conclusion:
+            chances[power] = float(np.mean(at_each_draw("conclusion", conclusion, values) != 0))
+    if not tables:
+        raise Unavailable("No tempered posterior could be sampled.", "Check the fit's convergence.")
+    table, probability = pd.concat(tables, names=["power"]), pd.Series(chances, dtype=float)
+    flip = _flip(probability, level) if conclusion else None
+    findings = [_stated(scale, probability, level, flip) if conclusion else _moved(scale, table)]
+    if failed:
+        message = f"The refits at powers {listing(failed)} failed, and are left out."
+        findings.append(
+            Finding("sensitivity.path", "skipped", message, "Stay nearer to a power of 1.")
+        )
+    return TemperingPath(table=table, flip=flip, probability=probability, findings=findings,
+                         charts=_path_charts(scale, table, probability, level))  # fmt: skip
+
+
+def _flip(probability: pd.Series, level: float) -> float | None:
+    """A normal posterior's z-score is linear in the square root of the power."""
+    z = special.ndtri(np.clip(probability.to_numpy(), 1e-4, 1 - 1e-4)) - special.ndtri(level)
+    roots = np.sqrt(probability.index.to_numpy())
+    crossings = [
+        (roots[i] + (roots[i + 1] - roots[i]) * z[i] / (z[i] - z[i + 1])) ** 2
+        for i in np.flatnonzero((z[:-1] >= 0) != (z[1:] >= 0))
+    ]
+    return float(min(crossings, key=lambda power: abs(np.log(power)))) if crossings else None
+
+
+def _stated(scale: str, probability: pd.Series, level: float, flip: float | None) -> Finding:
+    now = probability.loc[1.0]
+    message = f"The conclusion {'holds' if now >= level else 'does not hold'}: its probability is {percent(now)}."
+    if flip is None:
+        message += f" That stays so for powers of the {scale} from {probability.index[0]:g} to {probability.index[-1]:g}."
+        return Finding("sensitivity.path", "pass" if now >= level else "note", message, value=now)
+    message += f" It flips at a power of {number(flip)} on the {scale}."
+    advice = "Report that the conclusion is this close to flipping."
+    near = 0.5 < flip < 2
+    return Finding(
+        "sensitivity.path", "warn" if near else "note", message, advice if near else "", flip
+    )
+
+
+def _moved(scale: str, table: pd.DataFrame) -> Finding:
+    medians, own = table["median"].unstack(), table.loc[1.0]
+    moves = (medians - own["median"]).abs().max() / own["sd"].where(own["sd"] > 0)
+    message = (f"Over powers of the {scale} from {medians.index[0]:g} to {medians.index[-1]:g}, the median of "
+               f"{moves.fillna(0).idxmax()} moves most: by {number(moves.max())} posterior standard deviations.")  # fmt: skip
+    return Finding("sensitivity.path", "note", message, value=moves.max())
+
+
+def _path_charts(
+    scale: str, table: pd.DataFrame, probability: pd.Series, level: float
+) -> list[Chart]:
+    charts, xlabel = [], f"power of the {scale}"
+    if len(probability):
+        marks = [mark("line", probability.index, probability), mark("hline", y=level, tone="guide")]
+        caption = "Robust: the line stays on one side of the dashed level."
+        charts.append(Chart("The conclusion", caption, xlabel, "probability", marks, log_x=True))
+    for label in table.loc[1.0].index[:4]:
+        own = table.xs(label, level=1)
+        marks = [mark("band", own.index, own["5%"], own["95%"], label="90% interval"),
+                 mark("line", own.index, own["median"]), mark("vline", 1, tone="guide")]  # fmt: skip
+        caption = "Healthy: the band changes width with the power, but its centre stays level."
+        charts.append(Chart(f"Tempering {label}", caption, xlabel, str(label), marks, log_x=True))
+    return charts

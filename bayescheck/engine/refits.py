@@ -1,0 +1,126 @@
+"""Samples the model again under another setting, checks the draws, and retries if they are poor."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pymc.exceptions import SamplingError
+
+from bayescheck.engine.density import Density
+from bayescheck.engine.jobs import Parcel
+from bayescheck.engine.opened import Opened
+from bayescheck.engine.points import Point, spread
+from bayescheck.engine.samplers import MOST_DENSE, Effort, Nutpie, Start, Stepper, compile_sampler
+from bayescheck.engine.setting import Setting
+from bayescheck.numerics import mixing
+
+ATTEMPTS = 3
+MOST_DIVERGENT = 0.02
+MOST_RHAT = 1.05
+# PyTensor's compiler is not safe to enter from two threads.
+_compiling = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Draws in unconstrained space, as (chain, draw, coordinate). `problem` is empty if sound."""
+
+    setting: Setting
+    chains: np.ndarray
+    problem: str = ""
+    ess: float = np.nan
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        return self.chains.reshape(-1, self.chains.shape[-1])
+
+
+class Refitter:
+    """Compiles on first use. It can be sent to another process, where it compiles once more."""
+
+    def __init__(self, model: Opened, start: Start, doubled: bool = False) -> None:
+        self.model, self.start, self.doubled = model, start, doubled
+        self._sampler: Nutpie | Stepper | None = None
+        self._parcel = Parcel(_Recipe(model, start, doubled))
+
+    @classmethod
+    def around(cls, model: Opened, vectors: np.ndarray, doubled: bool = False) -> "Refitter":
+        dense = model.space.is_smooth and 1 < model.space.size <= min(MOST_DENSE, len(vectors) / 20)
+        return cls(model, Start.around(vectors, dense), doubled)
+
+    def __reduce__(self) -> tuple:
+        return getattr, (self._parcel, "content")
+
+    @property
+    def sampler(self) -> Nutpie | Stepper:
+        with _compiling:
+            if self._sampler is None:
+                density = Density(self.model, self.doubled)
+                self._sampler = compile_sampler(density, self.start.scale.ndim == 2)
+        return self._sampler
+
+    def __call__(
+        self,
+        setting: Setting,
+        seed: Any,
+        effort: Effort | None = None,
+        centre: np.ndarray | None = None,
+    ) -> Posterior:
+        effort, sampler = effort or Effort(), self.sampler
+        start = self.start if centre is None else self.start._replace(centre=centre)
+        if isinstance(sampler, Stepper) and start.scale.ndim == 2:
+            start = start._replace(scale=np.linalg.norm(start.scale, axis=1))
+        for attempt in np.random.SeedSequence(seed).generate_state(ATTEMPTS):
+            try:
+                chains, divergent = sampler.sample(setting, start, effort, int(attempt))
+                found = Posterior(setting, chains, *_diagnose(chains, divergent, effort))
+            except (RuntimeError, SamplingError, ValueError):
+                nothing = np.full((effort.chains, effort.draws, len(start.centre)), np.nan)
+                found, divergent = Posterior(setting, nothing, "could not start"), 0
+                start = start._replace(scale=start.scale / 10)
+            if not found.problem:
+                break
+            effort = _harder(effort, found, divergent)
+        return found
+
+    def point(self, posterior: Posterior, most: int = 10**9) -> Point:
+        rows = spread(len(posterior.vectors), most)
+        return self.model.space.constrain(posterior.vectors[rows])[0]
+
+
+@dataclass
+class _Recipe:
+    model: Opened
+    start: Start
+    doubled: bool
+
+    def __reduce__(self) -> tuple:
+        return Refitter, (self.model, self.start, self.doubled)
+
+
+def _diagnose(chains: np.ndarray, divergent: float, effort: Effort) -> tuple[str, float]:
+    if not np.isfinite(chains).all():
+        return "ran off to infinity", np.nan
+    # The first coordinates are usually the hyperparameters, which mix worst.
+    size = chains.shape[-1]
+    watched = np.moveaxis(
+        chains[..., np.union1d(np.arange(min(size, 24)), spread(size, 100))], -1, 0
+    )
+    moving = np.ptp(watched.reshape(len(watched), -1), axis=1) > 0
+    if not moving.any():
+        return "never moved", np.nan
+    rhat, ess = mixing.bulk(np.ascontiguousarray(watched[moving]))
+    if divergent > MOST_DIVERGENT:
+        return "diverged", ess.min()
+    mixed = rhat.max() < MOST_RHAT and ess.min() >= effort.least_ess
+    return "" if mixed else "did not mix", ess.min()
+
+
+def _harder(effort: Effort, found: Posterior, divergent: float) -> Effort:
+    longer = int(np.clip(np.ceil(1.5 * effort.least_ess / np.nan_to_num(found.ess, nan=1e9)), 2, 5))
+    missed = (1 - effort.target_accept) / (5 if divergent else 1.5)
+    return effort._replace(
+        tune=2 * effort.tune, draws=longer * effort.draws, target_accept=1 - missed
+    )

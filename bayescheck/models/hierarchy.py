@@ -1,0 +1,95 @@
+"""No pooling, complete pooling and partial pooling of group means."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayescheck.common.errors import InputError, check_between, check_choice
+from bayescheck.models import columns
+
+
+def pooling(
+    y: Any,
+    sigma: Any = None,
+    pooling: str = "partial",
+    *,
+    groups: Any = None,
+    trials: Any = None,
+    prior_scale: float | None = None,
+) -> pm.Model:
+    """Group effects `theta`, with mean `mu` and spread `tau` where they are pooled.
+
+    Give `sigma` for estimates with known standard errors, `trials` for binomial counts (the effects
+    are then log odds), or neither for raw normal data with unknown `noise`. `groups` labels the
+    rows; without it each row is a group. With known errors the priors are flat; otherwise they are
+    weak, on the data's scale. `prior_scale` makes them normal about zero with that scale.
+    """
+    check_choice("pooling", pooling, ("none", "complete", "partial"))
+    if sigma is not None and trials is not None:
+        raise InputError("Give sigma for estimates or trials for counts, not both.")
+    if sigma is None and trials is None and groups is None:
+        raise InputError("Give sigma for estimates, trials for counts, or groups for raw data.")
+    values = columns.numbers("y", y) if trials is None else columns.counts("y", y)
+    codes, labels = _groups(y, groups, len(values))
+    centre, scale = _prior(values, sigma, trials, prior_scale)
+    if scale is None and pooling == "partial" and len(labels) < 3:
+        raise InputError("With flat priors, partial pooling needs three groups. Give prior_scale.")
+    with pm.Model(coords={"group": labels}, model=None) as model:
+        theta, dim = _effects(pooling, centre, scale, len(labels)), "group"
+        if groups is not None:
+            model.add_coord(dim := "row", range(len(values)))
+            theta = theta[pm.Data("group_index", codes, dims=dim)]
+        if trials is not None:
+            total = columns.alike("trials", columns.counts("trials", trials), len(values))
+            columns.successes_within("y", values, total)
+            pm.Binomial(
+                "y", pm.Data("trials", total, dims=dim), logit_p=theta, observed=values, dims=dim
+            )
+        elif sigma is not None:
+            errors = columns.alike("sigma", columns.numbers("sigma", sigma, above=0), len(values))
+            pm.Normal("y", theta, pm.Data("sigma", errors, dims=dim), observed=values, dims=dim)
+        else:
+            pm.Normal(
+                "y", theta, pm.HalfNormal("noise", 2.5 * values.std()), observed=values, dims=dim
+            )
+    return model
+
+
+def _groups(y: Any, groups: Any, size: int) -> tuple[np.ndarray, list]:
+    if groups is None:
+        named = isinstance(y, pd.Series) and y.index.is_unique and y.index.nlevels == 1
+        return np.arange(size), list(y.index if named else range(size))
+    codes, labels = pd.factorize(columns.complete("groups", groups), sort=True)
+    if len(codes) != size:
+        raise InputError(f"groups has {len(codes)} labels, but y has {size} values.")
+    return codes, list(labels)
+
+
+def _prior(
+    values: np.ndarray, sigma: Any, trials: Any, scale: float | None
+) -> tuple[float, float | None]:
+    if sigma is None and trials is None and np.ptp(values) == 0:
+        raise InputError("The column y is constant, so its noise cannot be estimated.")
+    if scale is not None:
+        check_between("prior_scale", scale, 0)
+    if scale is not None or sigma is not None:
+        return 0.0, scale
+    return (0.0, 2.5) if trials is not None else (values.mean(), 2.5 * values.std())
+
+
+def _effects(pooling: str, centre: float, scale: float | None, n_groups: int) -> Any:
+    def location(name: str, dims: str | None = None) -> Any:
+        return (
+            pm.Flat(name, dims=dims) if scale is None else pm.Normal(name, centre, scale, dims=dims)
+        )
+
+    if pooling == "none":
+        return location("theta", "group")
+    mu = location("mu")
+    if pooling == "complete":
+        return pm.Deterministic("theta", mu * pt.ones(n_groups), dims="group")
+    tau = pm.HalfFlat("tau") if scale is None else pm.HalfNormal("tau", scale)
+    return pm.Deterministic("theta", mu + tau * pm.Normal("z", dims="group"), dims="group")

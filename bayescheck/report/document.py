@@ -1,0 +1,140 @@
+"""A report is plain data: findings, tables and charts. Every format is drawn from it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayescheck.common.charts import Chart
+from bayescheck.common.files import PathLike, write_whole
+from bayescheck.common.findings import Finding, Verdict, worst_first
+from bayescheck.common.result import Result
+from bayescheck.common.tables import Table
+from bayescheck.common.text import plural
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    title: str
+    findings: list[Finding]
+    table: Table = field(default_factory=Table)
+    charts: list[Chart] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, key: str, result: Result, title: str = "") -> "Section":
+        return cls(key, title or result.title, result.findings, result.shown_table(), result.charts)
+
+    @property
+    def ran(self) -> bool:
+        return bool(self.table.rows) or any(f.status != "skipped" for f in self.findings)
+
+    @property
+    def status(self) -> str:
+        statuses = [finding.status for finding in worst_first(self.findings)]
+        return next((s for s in statuses if s != "skipped" or not self.ran), "")
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`about` records the draws, the settings and the seed, and `versions` the software."""
+
+    title: str
+    verdict: Verdict
+    sections: list[Section]
+    about: dict[str, str]
+    versions: dict[str, str]
+    inputs: tuple[Path, ...] = field(default=(), compare=False)
+    """The files that were read, which are never written over."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Worst first."""
+        return worst_first(finding for section in self.sections for finding in section.findings)
+
+    @property
+    def headline(self) -> str:
+        counts = {s: sum(f.status == s for f in self.findings) for s in ("fail", "warn", "skipped")}
+        left = f" {plural(counts['skipped'], 'check')} did not run." if counts["skipped"] else ""
+        warnings = plural(counts["warn"], "warning")
+        return {
+            "fail": f"Do not rely on this fit yet: {plural(counts['fail'], 'failure')}, {warnings}.",
+            "warn": f"Usable with care: {warnings}.",
+            "incomplete": "No verdict: an essential check could not run, or a check crashed.",
+            "pass": "No check found a fault.",
+        }[self.verdict] + left
+
+    @property
+    def leading(self) -> list[list[Finding]]:
+        """What the reader must see, grouped by cause. The worst finding is first."""
+        shown = [f for f in self.findings if f.is_alarm or f.code == "loo.compare"]
+        if self.verdict == "incomplete":
+            shown += [finding for finding in self.findings if finding.status == "skipped"]
+        groups: dict[Any, list[Finding]] = {}
+        for position, finding in enumerate(shown):
+            groups.setdefault(finding.cause or position, []).append(finding)
+        return list(groups.values())
+
+    @property
+    def methods(self) -> str:
+        """A paragraph for a paper, on the checks that ran."""
+        from bayescheck.report.methods import paragraph
+
+        return paragraph(self)
+
+    def plot(self) -> "Figure":
+        """The first plot of each section."""
+        from bayescheck.common.drawing import figure
+
+        return figure([section.charts[0] for section in self.sections if section.charts])
+
+    def to_html(self, path: PathLike | None = None) -> str:
+        """One self-contained page. It is returned, and written if a path is given."""
+        from bayescheck.report.pages import html
+
+        return self._written(html(self), path)
+
+    def to_markdown(self, path: PathLike | None = None) -> str:
+        from bayescheck.report.markdown import markdown
+
+        return self._written(markdown(self), path)
+
+    def to_json(self, path: PathLike | None = None) -> str:
+        from bayescheck.report.storage import dumps
+
+        return self._written(dumps(self), path)
+
+    @classmethod
+    def from_json(cls, path: PathLike) -> "Report":
+        from bayescheck.report.storage import load
+
+        return load(Path(path).expanduser())
+
+    def _written(self, text: str, path: PathLike | None) -> str:
+        if path is not None:
+            write_whole(path, text.encode(errors="backslashreplace"), self.inputs)
+        return _Text(text)
+
+    def __rich__(self) -> Any:
+        from bayescheck.report.terminal import summary
+
+        return summary(self)
+
+    def __repr__(self) -> str:
+        from bayescheck.common.display import plain_text
+
+        return plain_text(self.__rich__())
+
+    def _repr_html_(self) -> str:
+        from bayescheck.report.pages import notebook
+
+        return notebook(self)
+
+
+class _Text(str):
+    """A page that does not flood a notebook when it is the last value in a cell."""
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} characters>"

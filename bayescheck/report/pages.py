@@ -1,0 +1,50 @@
+"""A report as HTML. Jinja escapes all text, and plots are images, so nothing in them can run."""
+
+import base64
+
+from jinja2 import Environment, PackageLoader
+
+from bayescheck.common import display
+from bayescheck.common.charts import Chart
+from bayescheck.common.drawing import svg
+from bayescheck.common.findings import worst_first
+from bayescheck.common.text import printable
+from bayescheck.report.document import Report
+from bayescheck.report.methods import references
+
+MOST_ROWS = 30
+SIGNS = {"fail": "✖", "warn": "▲", "incomplete": "?", "skipped": "○", "note": "●", "pass": "✔"}
+
+
+def _image(chart: Chart) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg(chart)).decode()
+
+
+def html(report: Report) -> str:
+    pages = Environment(
+        loader=PackageLoader("bayescheck.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    pages.filters.update(image=_image, worst_first=worst_first)
+    pages.filters["table"] = lambda table: display.table_html(table, MOST_ROWS)
+    homes = {id(f): at for at, section in enumerate(report.sections, 1) for f in section.findings}
+    return pages.get_template("report.html").render(
+        report=report, signs=SIGNS, references=references(report), home=lambda f: homes[id(f)]
+    )
+
+
+def notebook(report: Report) -> str:
+    leading = [finding for group in report.leading for finding in group]
+    rest = [finding for finding in report.findings if finding not in leading]
+    colour = display.COLOURS.get(report.verdict, "#b45309")
+    charts = [s.charts[0] for s in report.sections if s.charts and s.status in ("fail", "warn")][:2]
+    images = "".join(f'<img src="{_image(chart)}" alt="Plot" width="420">' for chart in charts)
+    return (
+        f'<div><h3><span style="color:{colour}">{report.verdict.upper()}</span> '
+        f"{display.escape(report.headline)}</h3>{display.findings_html(leading)}{images}"
+        f"<details{'' if leading else ' open'}><summary>{len(rest)} other findings</summary>"
+        f"{display.findings_html(rest)}</details></div>"
+    )

@@ -1,0 +1,55 @@
+"""Reports as strict JSON. `schema.json` beside this file describes the format."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from bayescheck.common.charts import Chart, Mark
+from bayescheck.common.errors import InputError, check_choice
+from bayescheck.common.findings import Finding, worst_first
+from bayescheck.common.tables import Table
+from bayescheck.report.document import Report, Section
+
+SCHEMA_VERSION = 1
+
+
+def dumps(report: Report) -> str:
+    stored = {
+        "schema_version": SCHEMA_VERSION,
+        "verdict": report.verdict,
+        "findings": [asdict(finding) for finding in worst_first(report.findings)],
+        "title": report.title,
+        "about": report.about,
+        "versions": report.versions,
+        "sections": report.sections,
+    }
+    return json.dumps(stored, allow_nan=False, default=vars) + "\n"
+
+
+def load(path: Path) -> Report:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["schema_version"] != SCHEMA_VERSION:
+            raise InputError(
+                f"its schema version is {stored['schema_version']!r}; upgrade bayescheck"
+            )
+        check_choice("verdict", stored["verdict"], ("pass", "warn", "fail", "incomplete"))
+        sections = [_section(section) for section in stored["sections"]]
+        return Report(
+            stored["title"], stored["verdict"], sections, stored["about"], stored["versions"]
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"Cannot read {path} as a bayescheck report: {cause}.") from error
+
+
+def _section(stored: dict[str, Any]) -> Section:
+    charts = [
+        Chart(**chart | {"marks": [Mark(**m) for m in chart["marks"]]})
+        for chart in stored["charts"]
+    ]
+    findings = [Finding(**finding) for finding in stored["findings"]]
+    return Section(stored["key"], stored["title"], findings, Table(**stored["table"]), charts)
