@@ -147,7 +147,8 @@ def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewritten as PyMC would: an invalid parameter gives minus infinity, log(sigmoid) is exact."""
     graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    rewrite_graph(graph, include=("canonicalize", "stabilize", "specialize"))
+    # That one sparse rewrite would call the C compiler, only to look for BLAS.
+    rewrite_graph(graph, ("canonicalize", "stabilize", "specialize"), exclude=("local_usmm",))
     return graph.outputs
 
 

@@ -22,4 +22,4 @@ def ecdf_difference(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 def departures(values: np.ndarray) -> tuple[float, float]:
     """z-scores for the values being too high, and for their being too near the ends."""
     z = special.ndtri(np.clip(values, 1e-4, 1 - 1e-4))
-    return float(z.mean() * np.sqrt(len(z))), float(np.log(z.var()) * np.sqrt(len(z) / 2))
+    return float(z.mean() * np.sqrt(len(z))), float((z.var() - 1) * np.sqrt(len(z) / 2))

@@ -74,7 +74,7 @@ def misfit(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Misfi
     subjects, findings = _observed(case, seed)
     scored = _scored([*subjects, *_effects(case, seed)])
     alarms = _leading([item for item in scored if item.adjusted < case.limits.budget("misfit")])
-    findings = [_finding(case, item) for item in alarms] + findings
+    findings = [_finding(case, item, _cause(item, alarms)) for item in alarms] + findings
     for subject in subjects:
         if not any(item.subject is subject for item in alarms):
             findings.append(_passed(subject, [item for item in scored if item.subject is subject]))
@@ -156,7 +156,14 @@ def _priority(item: Scored) -> float:
     return abs(item.test.z)
 
 
-def _finding(case: Case, item: Scored) -> Finding:
+def _cause(item: Scored, alarms: list[Scored]) -> str:
+    """A gross fault sets off weaker alarms of every kind."""
+    first = next(other for other in alarms if other.subject is item.subject)
+    source = first if abs(first.test.z) > 2.5 * abs(item.test.z) else item
+    return f"{item.subject.name}: {KINDS[source.kind].cause}"
+
+
+def _finding(case: Case, item: Scored, cause: str) -> Finding:
     subject, test = item.subject, item.test
     if subject.is_effect:
         worst = subject.label(int(np.abs(subject.battery.residuals.typical).argmax()))
@@ -171,7 +178,6 @@ def _finding(case: Case, item: Scored) -> Finding:
         status = "fail"
     chance = "p < 1e-6" if item.adjusted < 1e-6 else f"p = {item.adjusted:.1g}"
     message += f" (z = {test.z:.1f}; {chance}, allowing for all the tests.)"
-    cause = f"{subject.name}: {KINDS[item.kind].cause}"
     return Finding(f"predictive.{item.kind}", status, message, advice, item.adjusted, cause)
 
 

@@ -37,7 +37,7 @@ class Battery:
         self.residuals, self.covariates, self.shape = residuals, covariates, shape
         self.y, self.n = residuals.y, len(residuals.y)
         # One wild value should be reported as that, and not as a trend or a shift as well.
-        self.z = np.clip(residuals.z, -WINSOR, WINSOR)
+        self.z = np.clip(residuals.z / _excess_spread(residuals), -WINSOR, WINSOR)
         self.is_whole = bool(np.all(residuals.replicates[:20] % 1 == 0))
         self.is_binary = self.is_whole and np.ptp(residuals.replicates) <= 1 and np.ptp(self.y) <= 1
 
@@ -78,7 +78,7 @@ class Battery:
         if chances is not None:
             jitter = (np.arange(len(chances)) * 0.618034 + 0.5) % 1
             yield self._test("zeros", stat.excess_count(found, chances, jitter))
-        elif self.is_whole or found > 1:
+        elif self.is_whole or found > max(1, 0.05 * self.n * (self.y.min() < 0)):
             counts = np.append(found, np.count_nonzero(self.residuals.replicates == 0, axis=1))
             yield Test("zeros", *stat.against_replicates(2 * np.sqrt(counts + 3 / 8)))
 
@@ -177,6 +177,14 @@ class Battery:
         yield self._test("autocorrelation", stat.lag(z), self.sequence, sides=self._sides)
         yield self._test("shift", stat.shift(z), self.sequence, sides=1)
         yield self._test("drift", z @ stat.unit(np.arange(self.n, dtype=float)), self.sequence)
+
+
+def _excess_spread(residuals: Residuals) -> np.ndarray | float:
+    """Plain overdispersion would inflate every other test, so it is divided out."""
+    z = residuals.z[:1] if residuals.pooled else residuals.z
+    if stat.dispersion(np.clip(z, -WINSOR, WINSOR)).mean() < 2.5:
+        return 1.0
+    return np.maximum(np.sqrt(np.mean(residuals.z**2, axis=1, keepdims=True)), 1)
 
 
 def _linked(fitted: np.ndarray, is_whole: bool) -> np.ndarray:

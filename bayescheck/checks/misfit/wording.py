@@ -16,13 +16,18 @@ class Words:
     def __init__(self, battery: Battery, name: str, label: Callable[[int], str]) -> None:
         self.battery, self.name, self.label = battery, name, label
         self.y, self.replicates = battery.y, battery.residuals.replicates
-        self.gap = self.y - battery.predicted
         self.typical = battery.residuals.typical
+        self.gap = self.y - battery.predicted
+        # Where the noise varies widely, a few rows would decide a plain mean, even its sign.
+        low, middle, high = np.quantile(self.replicates.std(axis=0), [0.1, 0.5, 0.98])
+        if high > 4 * low and not battery.is_binary:
+            self.gap = self.typical * middle
 
     def _ratio(self, rows: np.ndarray | slice = slice(None)) -> float:
         """The spread of the data around the predictions, over the spread that the model expects."""
         expected = self.replicates[:, rows] - self.battery.predicted[rows]
-        return float(np.sqrt(np.mean(self.gap[rows] ** 2) / max(np.mean(expected**2), 1e-300)))
+        actual = self.y[rows] - self.battery.predicted[rows]
+        return float(np.sqrt(np.mean(actual**2) / max(np.mean(expected**2), 1e-300)))
 
     def _thirds(self, values: np.ndarray) -> list[np.ndarray]:
         low, high = np.quantile(values, [1 / 3, 2 / 3])
@@ -38,7 +43,7 @@ class Words:
     def bias(self, test: Test) -> tuple[str, str]:
         side = "above" if test.z > 0 else "below"
         return (
-            f"{self.name} lies {side} its predictions: by {_signed(self.gap.mean())} on average.",
+            f"{self.name} lies {side} its predictions: by about {number(abs(self.gap.mean()))}.",
             "Add an intercept, or widen a prior that holds the level away from the data.",
         )
 
@@ -106,7 +111,7 @@ class Words:
         covariate = test.against[0]
         low, _, high = self._gaps(covariate.values)
         return (
-            f"Trend against {covariate.name}: {self.name} minus its prediction averages {low} at "
+            f"Trend against {covariate.name}: {self.name} minus its prediction is about {low} at "
             f"low values and {high} at high ones.",
             f"Give {covariate.name} a slope of its own, or widen the prior on that slope."
             if covariate.used
@@ -116,7 +121,7 @@ class Words:
     def curvature(self, test: Test) -> tuple[str, str]:
         low, middle, high = self._gaps(test.against[0].values)
         return (
-            f"Curvature against {test.against[0].name}: {self.name} minus its prediction averages "
+            f"Curvature against {test.against[0].name}: {self.name} minus its prediction is about "
             f"{low}, {middle} and {high} at low, middle and high values.",
             "The relation is nonlinear: add a quadratic term or a spline, or change the link.",
         )
@@ -144,7 +149,7 @@ class Words:
         opposed, _, together = self._gaps(stat.unit(first.values) * stat.unit(second.values))
         return (
             f"Interaction of {first.name} and {second.name}: {self.name} minus its prediction "
-            f"averages {together} where they move together, and {opposed} where they are opposed.",
+            f"is about {together} where they move together, and {opposed} where they are opposed.",
             "Add their product as a predictor.",
         )
 
@@ -207,7 +212,7 @@ class Words:
     def drift(self, test: Test) -> tuple[str, str]:
         first, _, last = self._gaps(test.against[0].values)
         return (
-            f"Drift along {test.against[0].name}: {self.name} minus its prediction averages "
+            f"Drift along {test.against[0].name}: {self.name} minus its prediction is about "
             f"{first} in the first third and {last} in the last.",
             "Add a time trend or a random walk.",
         )
