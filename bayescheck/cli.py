@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import logging
+import os
 import runpy
 import sys
 import warnings
@@ -57,6 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("fit", type=Path, help="a saved fit, or a model file (.py) to sample first")
     audit.add_argument("--model", type=Path, metavar="FILE.py", help="a file that defines `model`")
+    audit.add_argument(
+        "--blind",
+        action="append",
+        metavar="NAME",
+        help="hide it, by the secret in BAYESCHECK_SECRET",
+    )
     audit.set_defaults(run=_audit)
     compare = commands.add_parser("compare", parents=[shared], help="rank fits by cross-validation")
     compare.add_argument("fits", type=Path, nargs="+", help="saved fits, or model files to sample")
@@ -213,8 +220,17 @@ def _audited(fit: Any, model: Any, options: argparse.Namespace, executor: Any) -
 
 def _audit(options: argparse.Namespace) -> int:
     inputs = _outputs(options, [options.fit, options.model, options.checkpoint])
+    if options.blind and not os.environ.get("BAYESCHECK_SECRET"):
+        raise InputError(
+            "--blind needs a passphrase in the environment variable BAYESCHECK_SECRET."
+        )
     with _cluster(options.scheduler) as executor:
-        report = _audited(*_pair(options.fit, options.model, options.seed), options, executor)
+        fit, model = _pair(options.fit, options.model, options.seed)
+        if options.blind:
+            from bayescheck.checks.blind import blind
+
+            fit = blind(fit, options.blind, os.environ["BAYESCHECK_SECRET"], model)
+        report = _audited(fit, model, options, executor)
     return _finish(replace(report, title=f"Model check of {options.fit.name}"), options, inputs)
 
 

@@ -51,8 +51,14 @@ def test_separation():
 @pytest.fixture
 def table():
     rng = np.random.default_rng(0)
-    return pd.DataFrame({"y": rng.integers(2, size=60), "x": rng.normal(50, 9, 60),
-                         "g": rng.choice(["a", "b:c", "d"], 60), "flag": rng.integers(2, size=60) * 3})  # fmt: skip
+    return pd.DataFrame(
+        {
+            "y": rng.integers(2, size=60),
+            "x": rng.normal(50, 9, 60),
+            "g": rng.choice(["a", "b:c", "d"], 60),
+            "flag": rng.integers(2, size=60) * 3,
+        }
+    )
 
 
 @pytest.mark.parametrize("df", [1, 7])
@@ -60,8 +66,16 @@ def test_inputs_are_scaled_before_they_interact(table, df):
     model = bc.models.logistic("y ~ x * flag + g + x:g", table, df=df)
     x, flag = (table.x - table.x.mean()) / (2 * table.x.std()), (table.flag - table.flag.mean()) / 3
     b, d = ((table.g == level) - (table.g == level).mean() for level in ("b:c", "d"))
-    scaled = {"Intercept": 1, "x": x, "flag": flag, "g[T.b:c]": b, "g[T.d]": d,
-              "x:flag": x * flag, "x:g[T.b:c]": x * b, "x:g[T.d]": x * d}  # fmt: skip
+    scaled = {
+        "Intercept": 1,
+        "x": x,
+        "flag": flag,
+        "g[T.b:c]": b,
+        "g[T.d]": d,
+        "x:flag": x * flag,
+        "x:g[T.b:c]": x * b,
+        "x:g[T.d]": x * d,
+    }
     beta = dict(zip(model.coords["term"], np.linspace(-1, 1.5, 8), strict=True))
     chance = special.expit(sum(beta[term] * column for term, column in scaled.items()))
     expected = stats.bernoulli.logpmf(table.y, chance).sum()
@@ -73,10 +87,14 @@ def test_tables_as_users_have_them(table):
     expected = log_density(
         bc.models.logistic("y ~ x + g + flag", table), scaled_coef=np.arange(5.0)
     )
-    messy = pd.DataFrame({
-        "x": table.x.astype("Float64"), "flag": (table.flag > 0).astype("boolean"),
-        "the group": pd.Categorical(table.g, ["a", "b:c", "d", "unused"]), "notes": None,
-    }).set_axis([7] * 60)  # fmt: skip
+    messy = pd.DataFrame(
+        {
+            "x": table.x.astype("Float64"),
+            "flag": (table.flag > 0).astype("boolean"),
+            "the group": pd.Categorical(table.g, ["a", "b:c", "d", "unused"]),
+            "notes": None,
+        }
+    ).set_axis([7] * 60)
     for outcome in (
         table.y == 1,
         table.y.map({0: "No ", 1: "yes"}),

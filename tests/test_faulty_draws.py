@@ -104,9 +104,15 @@ def test_one_chain_is_split():
 
 @pytest.mark.parametrize(
     ("name", "bad", "good"),
-    [("maxdepth_reached", True, False), ("reached_max_treedepth", True, False),
-     ("treedepth__", 10, 3), ("n_steps", 1023, 7), ("divergent__", 1, 0), ("diverging", True, False)],
-)  # fmt: skip
+    [
+        ("maxdepth_reached", True, False),
+        ("reached_max_treedepth", True, False),
+        ("treedepth__", 10, 3),
+        ("n_steps", 1023, 7),
+        ("divergent__", 1, 0),
+        ("diverging", True, False),
+    ],
+)
 def test_every_samplers_statistics_are_understood(name, bad, good):
     mu = np.random.default_rng(0).normal(size=2000)
     for share, alarm in ((0.95, True), (0, False)):
@@ -204,8 +210,11 @@ def test_heavy_tailed_scaling_weights_are_unreliable(fit):
 def test_ties_count_half_and_a_constant_statistic_is_skipped():
     rng = np.random.default_rng(0)
     replicates = rng.random((2000, 30)) < 0.02
-    fit = tree(posterior={"p": rng.random(2000)}, posterior_predictive={"y": replicates},
-               observed_data={"y": np.zeros(30, dtype=int)})  # fmt: skip
+    fit = tree(
+        posterior={"p": rng.random(2000)},
+        posterior_predictive={"y": replicates},
+        observed_data={"y": np.zeros(30, dtype=int)},
+    )
     assert bc.ppp(fit, "max").p_value == pytest.approx(0.5 + replicates.any(axis=1).mean() / 2)
     constant = bc.ppp(fit, "min")
     assert np.isnan(constant.p_value)

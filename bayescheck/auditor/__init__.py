@@ -7,7 +7,10 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from bayescheck.auditor.plan import DEPTHS, PLAN, Check, Run
+from bayescheck.auditor.plan import DEPTHS, PLAN
+from bayescheck.auditor.redaction import redacted
+from bayescheck.auditor.run import Check, Run
+from bayescheck.checks.blind import Blinded
 from bayescheck.checks.compare import compare
 from bayescheck.common.errors import InputError, Unavailable, check_choice, check_count
 from bayescheck.common.files import PathLike
@@ -16,6 +19,7 @@ from bayescheck.common.result import Result
 from bayescheck.common.text import listing, percent, plural
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.engine.case import SEED, Case
+from bayescheck.engine.checkpoint import Checkpoint
 from bayescheck.fit.draws import FitLike
 from bayescheck.report.document import Report, Section
 
@@ -24,7 +28,7 @@ Codes = str | Sequence[str]
 
 
 def audit(
-    fit: FitLike,
+    fit: FitLike | Blinded,
     model: Any = None,
     depth: str = "standard",
     *,
@@ -43,17 +47,24 @@ def audit(
     "quick" compiles nothing, "standard" also repairs LOO within ten refits, and "deep" adds
     calibration by `n_sims` simulations. `only` and `mute` take codes or families of codes. Each
     function in `extra` is called as `check(fit, model)` and returns findings or a result.
+    A result of `blind` in place of the fit gives the same diagnostics without the hidden values.
     """
     check_choice("depth", depth, DEPTHS)
     check_count("seed", seed, 0, 2**63)
     check_count("n_sims", n_sims, 20, 10**6)
     limits = thresholds if false_alarm is None else replace(thresholds, false_alarm=false_alarm)
-    case = Case(fit, model, limits)
+    case = fit.case(model, limits) if isinstance(fit, Blinded) else Case(fit, model, limits)
     own = [_own_check(function) for function in extra]
     only, mute = (_codes(codes, strict=not own) for codes in (only, mute))
     checks = [check for check in PLAN if DEPTHS.index(check.depth) <= DEPTHS.index(depth)] + own
-    run = Run(case, seed, depth != "quick", n_sims, executor, checkpoint)
+    case.doubles, saved = depth == "deep", None
+    if case.doubles and case.model:
+        setting = ["audit", n_sims, str(seed)]
+        saved = Checkpoint.of(checkpoint, model=case.model, fit=case.point, setting=setting)
+    run = Run(case, seed, depth != "quick", n_sims, executor, saved)
     sections = _sections(checks, run, only, mute)
+    if isinstance(fit, Blinded):
+        sections = redacted(sections, fit)
     about = {
         "draws": f"{plural(case.fit.n_chains, 'chain')} of {case.fit.n_each:,}",
         "depth": depth,

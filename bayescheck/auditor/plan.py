@@ -1,11 +1,12 @@
 """The checks of an audit, in the order of the report. A new check is one more line in `PLAN`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
+from bayescheck.auditor import deep
+from bayescheck.auditor.run import Check, Run
 from bayescheck.checks.convergence import convergence
 from bayescheck.checks.loo import loo
 from bayescheck.checks.loo_pit import loo_pit
@@ -24,29 +25,6 @@ DEPTHS = ("quick", "standard", "deep")
 AUDIT_REFITS = 10
 WIDE = 2000
 DECISIVE_K = 1.1
-
-
-@dataclass(frozen=True)
-class Run:
-    """What a check is given. `refits` is false at the quick depth, and after failed convergence."""
-
-    case: Case
-    seed: int
-    refits: bool
-    n_sims: int
-    executor: Any = None
-    checkpoint: Any = None
-
-
-@dataclass(frozen=True)
-class Check:
-    """`code` is the code of the finding that says it was skipped."""
-
-    key: str
-    title: str
-    code: str
-    run: Callable[[Run], Result]
-    depth: str = "quick"
 
 
 def _watched(case: Case) -> list[str] | None:
@@ -143,4 +121,8 @@ PLAN = [
         "sensitivity.prior_predictive",
         lambda run: prior_predictive(run.case, seed=run.seed),
     ),
+    Check("sbc", "Simulation-based calibration", "calibration.sbc", deep.sbc, "deep"),
+    Check("coverage", "Coverage", "calibration.coverage", deep.coverage, "deep"),
+    Check("calibrated", "Calibrated p-values", "calibration.ppp", deep.p_values, "deep"),
+    Check("path", "Tempering path", "sensitivity.path", deep.path, "deep"),
 ]

@@ -52,8 +52,10 @@ def choose_power(
     units.check_independent()
     labels, draws = case.varying(names)
     if units.n < len(labels) + 5:
-        raise Unavailable(f"{units.n} {units.task} are too few to judge {len(labels)} parameters.",
-                          "Choose fewer with var_names.")  # fmt: skip
+        raise Unavailable(
+            f"{units.n} {units.task} are too few to judge {len(labels)} parameters.",
+            "Choose fewer with var_names.",
+        )
     pull = units.influences(draws)
     ratios = pull.var(axis=1) * units.n**2 / (units.n - len(labels))
     powers, power = 1 / ratios, float(1 / ratios.mean())
@@ -71,27 +73,43 @@ def choose_power(
                 executor,
             )
     table = pd.DataFrame({"power": powers}, pd.Index(labels, name="parameter"))
-    message = f"A power of {number(power)} on the likelihood gives intervals the width that the data support"
+    message = (
+        f"A power of {number(power)} on the likelihood gives intervals the width that the data "
+        "support"
+    )
     message += f" ({number(power**-0.5)} times their present width)."
     advice = f"Refit with bc.temper(fit, model, likelihood={power:.3g}), or mend the noise model."
     finding = Finding("sensitivity.power", "note", message, advice if power < 0.7 else "", power)
     shown = table["power"].iloc[:20]
-    chart = interval_chart("The power that suits each parameter", "Healthy: all are near 1.", "power",
-                           shown.index, (shown, shown, shown), [mark("vline", 1, tone="guide")])  # fmt: skip
+    chart = interval_chart(
+        "The power that suits each parameter",
+        "Healthy: all are near 1.",
+        "power",
+        shown.index,
+        (shown, shown, shown),
+        [mark("vline", 1, tone="guide")],
+    )
     return Power(power=power, table=table, findings=[finding], charts=[replace(chart, log_x=True)])
 
 
 def _calibrated(
-    units: Units, names: list[str], labels: list[str], truth: np.ndarray, power: float,
-    level: float, n_sims: int, seed: list[int], executor: Any,
-) -> tuple[np.ndarray, float]:  # fmt: skip
+    units: Units,
+    names: list[str],
+    labels: list[str],
+    truth: np.ndarray,
+    power: float,
+    level: float,
+    n_sims: int,
+    seed: list[int],
+    executor: Any,
+) -> tuple[np.ndarray, float]:
     """How much wider the intervals of resampled data must be to hold the original estimate."""
     from bayescheck.engine.samplers import Effort
 
     refitter, rng = units.case.refitter(), np.random.default_rng(seed)
 
     def needed(job: Any) -> np.ndarray:
-        refit = refitter(*job, Effort(1, 200, 600, least_ess=60))
+        refit = refitter(job[0], job[1], Effort(1, 200, 600, least_ess=60))
         if refit.problem:
             return np.full(len(labels), np.nan)
         series = refitter.model.series(refitter.model.reported(refitter.point(refit), names))
@@ -101,7 +119,7 @@ def _calibrated(
         return np.abs(truth - middle) / np.where(truth > middle, high - middle, middle - low)
 
     jobs = [
-        (replace(units.resampled(rng), likelihood=power), [*seed, sim]) for sim in range(n_sims)
+        (replace(units.resampler()(rng), likelihood=power), [*seed, sim]) for sim in range(n_sims)
     ]
     stretch = np.array(list(run_jobs(needed, jobs, "Bootstrap refits", executor)))
     if np.isnan(stretch).any(axis=1).mean() > 0.1:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescheck.checks.convergence import unconverged
 from bayescheck.checks.elpd import Elpd, standard_error
 from bayescheck.checks.evidence import evidence
 from bayescheck.checks.loo import loo
@@ -68,7 +69,7 @@ def compare(
         },
         pd.Index(ranked, name="model"),
     )
-    findings = _findings(table, gaps) + _unconverged(cases)
+    findings = _findings(table, gaps) + unconverged(cases)
     if bayes_factors:
         table, more = _with_evidence(table, cases, seed)
         findings += more
@@ -81,14 +82,17 @@ def _paired(results: dict[str, Elpd], name: str, best: str) -> np.ndarray:
     if not np.isfinite(mine.elpd):
         raise InputError(f"{name} has no elpd, because its refits failed.")
     if mine.task != theirs.task:
-        raise InputError(f"{both} predict different things: {mine.task} and {theirs.task}. "
-                         "Cross-validate them in the same way.")  # fmt: skip
+        raise InputError(
+            f"{both} predict different things: {mine.task} and {theirs.task}. "
+            "Cross-validate them in the same way."
+        )
     if not (mine.has_jacobian or theirs.has_jacobian) and mine.observed and theirs.observed:
         for own, other in _matched(mine.observed, theirs.observed, both):
             if not np.allclose(own, other, rtol=1e-6, atol=0, equal_nan=True):
                 raise InputError(
                     f"{both} were fitted to different data, so their elpds cannot be compared. If "
-                    "one models a transform of the other, pass bc.loo(fit, log_jacobian=...) for it."
+                    "one models a transform of the other, pass bc.loo(fit, log_jacobian=...) for "
+                    "it."
                 )
     values, others = (
         np.concatenate(side) for side in zip(*_matched(mine.parts, theirs.parts, both), strict=True)
@@ -102,8 +106,10 @@ def _matched(mine: Mapping, theirs: Mapping, both: str) -> list[tuple[np.ndarray
     if len(mine) == len(theirs) == 1:
         mine = dict(zip(theirs, mine.values(), strict=True))
     if set(mine) != set(theirs):
-        raise InputError(f"{both} score different variables: {listing(mine)} and {listing(theirs)}. "
-                         "Choose the shared ones with bc.loo(fit, var_names=...).")  # fmt: skip
+        raise InputError(
+            f"{both} score different variables: {listing(mine)} and {listing(theirs)}. "
+            "Choose the shared ones with bc.loo(fit, var_names=...)."
+        )
     return [
         (
             aligned(mine[key], like, f"The observations of {both}").to_numpy().ravel(),
@@ -121,8 +127,10 @@ def _findings(table: pd.DataFrame, gaps: np.ndarray) -> list[Finding]:
         findings.append(Finding("loo.unreliable", "warn", message, advice))
     for position, (name, row) in list(enumerate(table.iterrows()))[1:]:
         verdict = _reading(-row["elpd_diff"], row["dse"], gaps[:, position])
-        message = (f"{table.index[0]} leads {name} by {number(-row['elpd_diff'])} in elpd (standard "
-                   f"error {number(row['dse'])}): {verdict}")  # fmt: skip
+        message = (
+            f"{table.index[0]} leads {name} by {number(-row['elpd_diff'])} in elpd (standard "
+            f"error {number(row['dse'])}): {verdict}"
+        )
         findings.append(Finding("loo.compare", "note", message, value=row["elpd_diff"]))
     return findings
 
@@ -142,24 +150,6 @@ def _reading(lead: float, error: float, gaps: np.ndarray) -> str:
     return verdict
 
 
-def _unconverged(cases: dict[str, Case]) -> list[Finding]:
-    from bayescheck.checks.convergence import convergence
-
-    findings = []
-    for name, case in cases.items():
-        small = [
-            key for key, array in case.fit.posterior.items() if array.size <= 200 * case.fit.n_draws
-        ]
-        failed = (
-            [f for f in convergence(case, small).findings if f.status == "fail"] if small else []
-        )
-        findings += [
-            Finding(f.code, "warn", f"{name} has not converged. {f.message}", f.advice)
-            for f in failed[:1]
-        ]
-    return findings
-
-
 def _with_evidence(
     table: pd.DataFrame, cases: dict[str, Case], seed: int
 ) -> tuple[pd.DataFrame, list[Finding]]:
@@ -174,8 +164,10 @@ def _with_evidence(
     findings = [f for result in found for f in result.findings if f.is_alarm]
     for name, row in table.iloc[1:].iterrows():
         own, half, double = (number(row[key]) for key in names)
-        message = (f"The log Bayes factor of {name} against {table.index[0]} is {own}. With the priors "
-                   f"half as wide it is {half}, and twice as wide, {double}.")  # fmt: skip
+        message = (
+            f"The log Bayes factor of {name} against {table.index[0]} is {own}. With the priors "
+            f"half as wide it is {half}, and twice as wide, {double}."
+        )
         findings.append(Finding("loo.bayes_factor", "note", message, value=row[names[0]]))
     return table, findings
 
@@ -183,10 +175,18 @@ def _with_evidence(
 def _charts(table: pd.DataFrame, gaps: np.ndarray) -> list[Chart]:
     gap, error = table["elpd_diff"], 2 * table["dse"]
     caption = "Bars are two standard errors. One that reaches zero cannot be told from the best."
-    ranking = interval_chart("Distance from the best model", caption, "difference in elpd", table.index,
-                             (gap - error, gap, gap + error), [mark("vline", 0, tone="guide")])  # fmt: skip
-    marks = [mark("line", np.arange(len(gaps)), np.cumsum(column), label=str(name), tone="series")
-             for name, column in zip(table.index[1:7], gaps.T[1:7], strict=True)]  # fmt: skip
+    ranking = interval_chart(
+        "Distance from the best model",
+        caption,
+        "difference in elpd",
+        table.index,
+        (gap - error, gap, gap + error),
+        [mark("vline", 0, tone="guide")],
+    )
+    marks = [
+        mark("line", np.arange(len(gaps)), np.cumsum(column), label=str(name), tone="series")
+        for name, column in zip(table.index[1:7], gaps.T[1:7], strict=True)
+    ]
     caption = "A steady slope is a general difference; a cliff is one observation."
     return [
         ranking,

@@ -1,6 +1,6 @@
 """Have the chains explored the posterior?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,26 @@ def convergence(fit: FitLike | Case, var_names: Names = None) -> Convergence:
             (more + findings if part is _divergences else findings + more),
             drawn + charts,
         )
+    if findings[0].code == "convergence.divergences" and findings[0].is_alarm:
+        findings = [replace(f, cause="the posterior's shape") for f in findings]
     return Convergence(findings=findings, table=table[COLUMNS], charts=charts)
+
+
+def unconverged(cases: dict[str, Case]) -> list[Finding]:
+    """A warning for each of these fits that fails, for checks that stand on several."""
+    findings = []
+    for name, case in cases.items():
+        small = [
+            key for key, array in case.fit.posterior.items() if array.size <= 200 * case.fit.n_draws
+        ]
+        failed = (
+            [f for f in convergence(case, small).findings if f.status == "fail"] if small else []
+        )
+        findings += [
+            Finding(f.code, "warn", f"{name} has not converged. {f.message}", f.advice)
+            for f in failed[:1]
+        ]
+    return findings
 
 
 def _diagnose(fit: Fit, names: list[str]) -> tuple[pd.DataFrame, list[str]]:
@@ -145,17 +164,23 @@ def _divergences(case: Case, table: pd.DataFrame) -> tuple[list[Finding], list[C
     if not flagged.any():
         return [Finding(code, "pass", "There are no divergences.", value=0)], []
     message = f"{plural(int(flagged.sum()), 'divergence')} ({percent(flagged.mean())} of the draws)"
-    charts, where = [], ""
+    charts: list[Chart] = []
+    where = ""
     if len(table) and len(flagged) == case.fit.n_draws:
         where, charts = _located(case.fit, table, flagged)
     centred = case.model.named("group") if case.model else ["the group effects"]
     advice = "Raise target_accept to 0.95 or more, and tighten very wide priors."
     if centred:
-        advice = (f"{'Write' if case.model else 'In a hierarchical model, write'} {listing(centred)} "
-                  f"in the non-centred form: mean + scale * a standard normal. {advice}")  # fmt: skip
-    status: Status = "fail" if flagged.mean() >= case.limits.divergences else "warn"
+        advice = (
+            f"{'Write' if case.model else 'In a hierarchical model, write'} {listing(centred)} "
+            f"in the non-centred form: mean + scale * a standard normal. {advice}"
+        )
+    # A few that gather in one place, or come with slow mixing, are no accident.
+    telling = bool(where) or table["ess_bulk"].min() < case.limits.ess_per_chain
+    limit = case.limits.divergences / (4 if telling else 1)
+    status: Status = "fail" if flagged.mean() >= limit else "warn"
     message += f"{where}: the sampler could not follow the posterior, and estimates may be biased."
-    return [Finding(code, status, message, advice, flagged.sum())], charts
+    return [Finding(code, status, message, advice, int(flagged.sum()))], charts
 
 
 def _located(fit: Fit, table: pd.DataFrame, flagged: np.ndarray) -> tuple[str, list[Chart]]:
@@ -168,7 +193,8 @@ def _located(fit: Fit, table: pd.DataFrame, flagged: np.ndarray) -> tuple[str, l
     chart = Chart(
         "Where the sampler diverged",
         "Healthy: no crosses. Crosses that gather in one region mark a funnel or a sharp edge.",
-        *names,
+        names[0],
+        names[1],
         scatter(draws[first], draws[second], flagged, "divergent"),
         log_x=bool(draws[first].min() > 0 and draws[first].max() > 20 * draws[first].min()),
     )
@@ -198,8 +224,10 @@ def _energy(case: Case, table: pd.DataFrame) -> tuple[list[Finding], list[Chart]
         return [], []
     least = float(np.min(mixing.bfmi(energy.reshape(*energy.shape[:2], -1)[..., 0])))
     status: Status = "pass" if least >= case.limits.bfmi else "warn"
-    message = (f"The lowest energy fraction (BFMI) of any chain is {number(least)}; below "
-               f"{case.limits.bfmi:g} the tails are poorly explored.")  # fmt: skip
+    message = (
+        f"The lowest energy fraction (BFMI) of any chain is {number(least)}; below "
+        f"{case.limits.bfmi:g} the tails are poorly explored."
+    )
     advice = "Use the non-centred form for group effects, or priors with lighter tails."
     return [graded("convergence.energy", status, message, advice, least)], []
 

@@ -39,7 +39,7 @@ def criteria(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Cri
         from bayescheck.engine.estimates import Maximiser
 
         maximiser = Maximiser(case.need_model("A maximum of the likelihood"), case.point)
-        return -2 * maximiser(starts=4).log_likelihood, maximiser.n_parameters
+        return -2 * maximiser(starts=4).log_likelihood[0], maximiser.n_parameters
 
     def penalised(cost: float) -> Row:
         deviance, k = maximum()
@@ -88,6 +88,7 @@ def _dic(case: Case) -> Row:
     )
     p = 2 * (at_mean - case.log_likelihood.mean())
     if not np.isfinite(p) or p < -0.05:
-        raise Unavailable("The posterior mean fits worse than a typical draw, as with several modes.",
-                          "Use LOO.")  # fmt: skip
+        raise Unavailable(
+            "The posterior mean fits worse than a typical draw, as with several modes.", "Use LOO."
+        )
     return -2 * at_mean + 2 * p, p, np.nan, ""

@@ -1,7 +1,7 @@
 """What LOO, WAIC, K-fold and leave-future-out share: the units that they score, and the result."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -84,11 +84,14 @@ class Units:
     def _rows(self) -> np.ndarray:
         first = self.outcomes[0].points
         order = xr.DataArray(np.arange(first.size).reshape(first.shape), first.coords, first.dims)
-        return np.concatenate([
-            aligned(order, o.points, f"Pairing {self.outcomes[0].name} with {o.name} by row")
-            .to_numpy().ravel()[o.positions]
-            for o in self.outcomes
-        ])  # fmt: skip
+        return np.concatenate(
+            [
+                aligned(order, o.points, f"Pairing {self.outcomes[0].name} with {o.name} by row")
+                .to_numpy()
+                .ravel()[o.positions]
+                for o in self.outcomes
+            ]
+        )
 
     def summary(self, r_eff: float | None = None) -> Pointwise:
         each = [self.case.summary(outcome, r_eff) for outcome in self.outcomes]
@@ -119,15 +122,24 @@ class Units:
         weights[units] = 0
         return self.weighted(weights)
 
-    def resampled(self, rng: np.random.Generator) -> Setting:
-        return self.weighted(np.bincount(rng.integers(self.n, size=self.n), minlength=self.n))
+    def resampler(self) -> Callable[[np.random.Generator], Setting]:
+        """Draws bootstrap weights. It holds no fit, so it is light to send to a worker."""
+        n, codes = self.n, dict(zip([o.name for o in self.outcomes], self.codes, strict=True))
+
+        def resampled(rng: np.random.Generator) -> Setting:
+            counts = np.bincount(rng.integers(n, size=n), minlength=n)
+            return Setting(weights={name: counts[own] for name, own in codes.items()})
+
+        return resampled
 
     def check_independent(self) -> None:
         self.check_several()
         model = self.case.model
         if model and (joint := [o.name for o in self.outcomes if model.is_joint(o.name)]):
-            raise Unavailable(f"The elements of {listing(joint)} are not independent, so they cannot "
-                              "be reweighted one by one.")  # fmt: skip
+            raise Unavailable(
+                f"The elements of {listing(joint)} are not independent, so they cannot "
+                "be reweighted one by one."
+            )
 
     def influences(self, draws: np.ndarray, most: int = 10**9) -> np.ndarray:
         """About how far each unit pulls each row of draws, in posterior standard deviations.
@@ -208,8 +220,10 @@ class Units:
                 given = aligned(given, outcome.points, f"log_jacobian and {name}")
             values = np.asarray(given, dtype=float)
             if values.shape not in ((), outcome.points.shape):
-                raise InputError(f"log_jacobian has shape {values.shape}, but {name} has "
-                                 f"{outcome.points.shape}. Give one value for each observation.")  # fmt: skip
+                raise InputError(
+                    f"log_jacobian has shape {values.shape}, but {name} has "
+                    f"{outcome.points.shape}. Give one value for each observation."
+                )
             values = np.broadcast_to(values, outcome.points.shape).ravel()[outcome.positions]
             if not np.isfinite(values).all():
                 raise InputError(f"log_jacobian of {name} is NaN or infinite. Check the transform.")
@@ -223,10 +237,19 @@ class Units:
             spans = zip(self.outcomes, self.codes, strict=True)
             rows = {outcome.name: slice(c[0], c[-1] + 1) for outcome, c in spans} | rows
         table = pd.DataFrame(
-            [(elpd[at].sum(), standard_error(elpd[at]), p[at].sum(), np.linalg.norm(mcse[at]), len(elpd[at]))
-             for at in rows.values()],
-            list(rows), ["elpd", "se", "p", "mcse", "n"],
-        )  # fmt: skip
+            [
+                (
+                    elpd[at].sum(),
+                    standard_error(elpd[at]),
+                    p[at].sum(),
+                    np.linalg.norm(mcse[at]),
+                    len(elpd[at]),
+                )
+                for at in rows.values()
+            ],
+            list(rows),
+            ["elpd", "se", "p", "mcse", "n"],
+        )
         totals = {name: float(table[name].iloc[-1]) for name in ("elpd", "se", "p", "mcse")}
         return totals | {
             "table": table,
@@ -245,7 +268,7 @@ class Units:
             )
 
     def check_defined(self, held_out: Iterable[Any] | None = None) -> None:
-        """Refuse if flat priors leave nothing to predict some units with. The default is each alone."""
+        """Refuse if flat priors leave nothing to predict some units with; by default, each one."""
         model = self.case.model
         if model is None or not model.improper:
             return
@@ -262,8 +285,9 @@ class Units:
         for units in held_out:
             if is_alone(basis, np.flatnonzero(np.isin(codes, units))):
                 raise Unavailable(
-                    f"The held-out prediction of {self.label(int(np.min(units)))} is undefined: the "
-                    f"other data say nothing about it, and the prior of {listing(model.improper)} is flat.",
+                    f"The held-out prediction of {self.label(int(np.min(units)))} is undefined: "
+                    "the other data say nothing about it, and the prior of "
+                    f"{listing(model.improper)} is flat.",
                     "Give the effects a proper prior, or pool them.",
                 )
 
@@ -287,5 +311,7 @@ def standard_error(pointwise: np.ndarray) -> float:
 
 
 def sentence(name: str, fields: Mapping[str, Any]) -> str:
-    return (f"{name} gives an elpd of {number(fields['elpd'])} (standard error {number(fields['se'])}), "
-            f"with {number(fields['p'])} effective parameters.")  # fmt: skip
+    return (
+        f"{name} gives an elpd of {number(fields['elpd'])} (standard error "
+        f"{number(fields['se'])}), with {number(fields['p'])} effective parameters."
+    )

@@ -72,7 +72,10 @@ def evidence(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Evi
         graded("loo.evidence", "pass" if reliable else "warn", message, "Sample for longer.", value)
     ]
     if widened and np.isfinite(changes[2]):
-        message = f"With the priors of {listing(widened)} twice as wide, it changes by {number(changes[2])}."
+        message = (
+            f"With the priors of {listing(widened)} twice as wide, it changes by "
+            f"{number(changes[2])}."
+        )
         advice = "Use a Bayes factor only with priors whose width you can defend."
         findings.append(Finding("sensitivity.evidence", "note", message, advice, changes[2]))
     caption = (
@@ -119,7 +122,7 @@ def _prior_mass(
 
 
 def _widened(case: Case, model: "Opened", prior: Point) -> tuple[np.ndarray, list[str]]:
-    """The change in log evidence as priors stretch about their median, or about zero if positive."""
+    """The change in log evidence as priors stretch about their median, or zero if positive."""
     centres = {}
     for name in model.named("prior") if prior else ():
         transform = model.model.rvs_to_transforms[model.model[name]]

@@ -78,7 +78,7 @@ class Trainer:
         values = np.fmax(values, np.nanmax(values, axis=0) - 700)
         # Negated, LOO's sums give the mean likelihood and the Pareto k of its terms.
         tile = (slice(0, len(values)), slice(0, len(held)), -values)
-        sums = summarise([tile], *values.shape, min(1.0, posterior.ess / len(values)))
+        sums = summarise([tile], len(values), len(held), min(1.0, posterior.ess / len(values)))
         # A bounded likelihood can show a high k although its mean is well determined.
         k = np.where(
             sums.invalid,

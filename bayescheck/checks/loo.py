@@ -22,6 +22,7 @@ MOST_REFITS = {"observations": 20, "groups": 200}
 MOST_MATCHES = 200
 MOST_MISSES = 5
 GROUP_K = 0.5
+"""For a group, reweighting is already biased above this k."""
 FEWEST_DRAWS = 100
 
 
@@ -93,8 +94,10 @@ class Scores:
             advice = "Raise max_refits, or use bc.kfold. Check those observations too."
         else:
             advice = "Let bc.loo(fit, model) or the standard audit repair them. Check them too."
-        message = (f"The estimate is unreliable at {len(worst):,} of {self.units.n:,} {self.units.task} "
-                   f"({cause}): {names}. {message}")  # fmt: skip
+        message = (
+            f"The estimate is unreliable at {len(worst):,} of {self.units.n:,} {self.units.task} "
+            f"({cause}): {names}. {message}"
+        )
         return Finding("loo.unreliable", "warn", message, advice, self.k[worst[0]])
 
     def chart(self) -> Chart:
@@ -140,14 +143,21 @@ def loo(
     scores.elpd, scores.mcse, scores.k = sums.elpd.copy(), sums.mcse.copy(), sums.k.copy()
     scores.bad = (sums.k > limit) | (case.fit.n_draws < FEWEST_DRAWS)
     if repair and case.model and case.fit.n_draws >= FEWEST_DRAWS:
-        # For a group, reweighting is already biased where k is above one half.
-        doubtful = sums.k > (limit if groups is None else min(limit, GROUP_K))
+        doubtful, how = sums.k > limit, repair
+        if groups is not None:
+            doubtful, how = sums.k > min(limit, GROUP_K), "refit"
+        elif repair != "match" and units.n <= max_refits and _have_own_effects(case, sums.k):
+            doubtful, how = np.ones(units.n, dtype=bool), "refit"
         worst_first = np.flatnonzero(doubtful)[np.argsort(-sums.k[doubtful])].tolist()
-        _repair(
-            scores, worst_first, repair if groups is None else "refit", max_refits, seed, executor
-        )
+        _repair(scores, worst_first, how, max_refits, seed, executor)
     charts = [_k_chart(sums.k, limit, units.task), scores.chart()]
     return scores.result("LOO", "loo.elpd", sums.lppd, log_jacobian, charts=charts)
+
+
+def _have_own_effects(case: Case, k: np.ndarray) -> bool:
+    """With an effect for each observation, every point's PSIS errs upward, and that adds up."""
+    effects = case.need_model("Repair").named("group", "offset")
+    return bool(effects) and np.median(k) > 0.4 and k.max() > GROUP_K
 
 
 def _repair(scores: Scores, left: list[int], how: Any, most: int, seed: int, executor: Any) -> None:
@@ -173,8 +183,12 @@ def _repair(scores: Scores, left: list[int], how: Any, most: int, seed: int, exe
 
 
 def _k_chart(k: np.ndarray, limit: float, task: str) -> Chart:
-    marks = [*scatter(np.arange(len(k)), np.minimum(k, 5), k > limit, "too high"),
-             mark("hline", y=limit, tone="guide")]  # fmt: skip
-    caption = ("Healthy: every point lies below the line. One above it moves the posterior so much "
-               "that reweighting fails. Shown before repair, and capped at 5.")  # fmt: skip
+    marks = [
+        *scatter(np.arange(len(k)), np.minimum(k, 5), k > limit, "too high"),
+        mark("hline", y=limit, tone="guide"),
+    ]
+    caption = (
+        "Healthy: every point lies below the line. One above it moves the posterior so much "
+        "that reweighting fails. Shown before repair, and capped at 5."
+    )
     return Chart("Influence on the posterior", caption, task, "Pareto k", marks)

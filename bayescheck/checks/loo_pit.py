@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescheck.common.charts import Chart, Mark, mark
+from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding, Status, graded
 from bayescheck.common.result import Result
@@ -16,7 +16,7 @@ from bayescheck.engine.points import Point, spread, take
 from bayescheck.fit.draws import FitLike
 from bayescheck.fit.outcomes import Outcome
 from bayescheck.numerics.psis import k_limit
-from bayescheck.numerics.uniformity import departures, ecdf_difference, uniformity_p
+from bayescheck.numerics.uniformity import departures, dependent_p, ecdf_difference
 
 CODE = "predictive.loo_pit"
 MOST_TESTED = 1000
@@ -41,7 +41,7 @@ def loo_pit(
     alpha: float | None = None,
     seed: int = SEED,
 ) -> LooPit:
-    """Leave-one-out probability integral transforms, randomised for ties, with a uniformity test."""
+    """Leave-one-out probability integral transforms, randomised for ties, and their uniformity."""
     case = Case.of(fit, model)
     outcome = case.scored(case.with_data(var_name).name)[0]
     joint = case.model and case.model.is_joint(outcome.name)
@@ -52,14 +52,14 @@ def loo_pit(
     # The observation's rank among its weighted replicates, spread to be continuous.
     ess = total**2 / squares
     pit = (below / total * ess + rng.random(outcome.n) * (tied / total * ess + 1)) / (ess + 1)
-    p_value = uniformity_p(rng.permutation(pit)[:MOST_TESTED], "pot_c")
+    p_value = dependent_p(rng.permutation(pit)[:MOST_TESTED])
     shares = [np.mean(np.abs(pit - 0.5) < level / 2) for level in (0.5, 0.8, 0.95)]
     return LooPit(
         pit=pit,
         p_value=p_value,
         table=pd.DataFrame({"coverage": shares}, pd.Index(["50%", "80%", "95%"], name="interval")),
         findings=[_finding(case, outcome, pit, p_value, alpha or case.limits.false_alarm)],
-        charts=[ecdf_chart(f"LOO-PIT: {outcome.name}", "PIT", {"": pit})],
+        charts=[ecdf_chart(f"LOO-PIT: {outcome.name}", "PIT", pit)],
     )
 
 
@@ -75,8 +75,10 @@ def _sums(case: Case, outcome: Outcome, draws: int, seed: int) -> np.ndarray:
     if case.model is None:
         stored = case.replicates(outcome, draws, seed)
         if stored.rows is None:
-            raise Unavailable("The stored replicates cannot be paired with posterior draws.",
-                              "Pass the model, or replicate the data at every draw.")  # fmt: skip
+            raise Unavailable(
+                "The stored replicates cannot be paired with posterior draws.",
+                "Pass the model, or replicate the data at every draw.",
+            )
         replicates = stored.values.reshape(len(stored.rows), -1)[:, outcome.positions]
         return sums(case.rows(outcome, stored.rows), replicates)
     graph, response = case.model.pointwise(outcome.name), case.model.response(outcome.name)
@@ -111,12 +113,14 @@ def _finding(case: Case, outcome: Outcome, pit: np.ndarray, p: float, alpha: flo
     return graded(CODE, status, f"Predictions are {fault}: {held}", advice, p)
 
 
-def ecdf_chart(title: str, xlabel: str, series: dict[str, np.ndarray]) -> Chart:
-    marks: list[Mark] = []
-    for label, values in series.items():
-        grid, difference, band = ecdf_difference(values)
-        marks = marks or [mark("band", grid, -band, band, label="99% range", tone="guide")]
-        marks.append(mark("line", grid, difference, label=label, tone="series"))
-    caption = ("Healthy: the line wanders within the band. A hump means bias; up then down, too "
-               "narrow; down then up, too wide.")  # fmt: skip
+def ecdf_chart(title: str, xlabel: str, values: np.ndarray) -> Chart:
+    grid, difference, band = ecdf_difference(values)
+    marks = [
+        mark("band", grid, -band, band, label="99% range", tone="guide"),
+        mark("line", grid, difference),
+    ]
+    caption = (
+        "Healthy: the line wanders within the band. A hump means bias; up then down, too "
+        "narrow; down then up, too wide."
+    )
     return Chart(title, caption, xlabel, "ECDF minus uniform", marks)

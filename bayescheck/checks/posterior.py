@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import optimize
 
 from bayescheck.checks.elpd import Units
-from bayescheck.checks.quantities import interval_table
-from bayescheck.common.charts import interval_chart
+from bayescheck.checks.quantities import estimates_chart, interval_table
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
@@ -46,19 +45,17 @@ def estimates(fit: FitLike | Case, model: Any = None, *, var_names: Names = None
     if not labels or case.fit.n_draws < 100:
         raise Unavailable("There are too few usable draws to summarise.", "Sample at least 1,000.")
     table = interval_table(dict(zip(labels, draws, strict=True)))
-    heavy = [label for label, k in zip(labels, _tail_k(draws), strict=True) if k > HEAVY_K]
+    heavy = [label for label, k in zip(labels, tail_k(draws), strict=True) if k > HEAVY_K]
     table.loc[heavy, ["mean", "sd"]] = np.nan
     top = case.varying(leading, MOST_JUDGED)
     findings = [*_separation(case, bool(heavy)), *_heavy(table.loc[heavy]), *_uninformed(case)]
     if top[0]:
         findings += [*_entangled(*top), *_influential(case, top[0][:30], top[1][:30])]
     shown = table.iloc[: min(20, max(len(top[0]), 8))]
-    chart = interval_chart("Estimates", "Medians and 90% intervals.", "value", shown.index,
-                           (shown["5%"], shown["median"], shown["95%"]))  # fmt: skip
-    return Estimates(table=table, findings=findings, charts=[chart])
+    return Estimates(table=table, findings=findings, charts=[estimates_chart("Estimates", shown)])
 
 
-def _tail_k(draws: np.ndarray) -> np.ndarray:
+def tail_k(draws: np.ndarray) -> np.ndarray:
     kept = tail_length(draws.shape[1])
     distances = np.abs(draws - np.median(draws, axis=1, keepdims=True))
     tails = np.sort(np.partition(distances, -kept - 1, axis=1)[:, -kept - 1 :], axis=1)
@@ -72,9 +69,11 @@ def _heavy(rows: pd.DataFrame) -> list[Finding]:
     if rows.empty:
         return []
     first = rows.iloc[0]
-    message = (f"Heavy tails: {listing(rows.index)} may have no mean or standard deviation. The median of "
-               f"{first.name} is {number(first['median'])}, with 5% and 95% quantiles {number(first['5%'])} "
-               f"and {number(first['95%'])}.")  # fmt: skip
+    message = (
+        f"Heavy tails: {listing(rows.index)} may have no mean or standard deviation. The median "
+        f"of {first.name} is {number(first['median'])}, with 5% and 95% quantiles "
+        f"{number(first['5%'])} and {number(first['95%'])}."
+    )
     return [
         Finding(
             "sensitivity.heavy_tails", "note", message, "Report quantiles, not means.", len(rows)
@@ -102,8 +101,10 @@ def _separation(case: Case, heavy: bool) -> list[Finding]:
             culprits = [
                 c.name for c, weight in zip(used, direction[1:], strict=True) if abs(weight) > 1e-6
             ]
-            message = (f"Separation: {listing(culprits) or 'the intercept'} predicts {name} perfectly for some or all "
-                       "rows, so only the prior bounds the size of the effect.")  # fmt: skip
+            message = (
+                f"Separation: {listing(culprits) or 'the intercept'} predicts {name} perfectly "
+                "for some or all rows, so only the prior bounds the size of the effect."
+            )
             advice = (
                 "Report quantiles and the prior. The sign of the effect is known; its size is not."
             )
@@ -162,8 +163,10 @@ def _entangled(labels: list[str], draws: np.ndarray) -> list[Finding]:
     if not tangled:
         return []
     factor = min(tangled.values()) ** -0.5
-    message = (f"Nearly not identifiable: the data fix a combination of {listing(tangled)} about "
-               f"{factor:,.0f} times better than they fix each one.")  # fmt: skip
+    message = (
+        f"Nearly not identifiable: the data fix a combination of {listing(tangled)} about "
+        f"{factor:,.0f} times better than they fix each one."
+    )
     advice = "Centre the predictors, drop a redundant term, or report the combination."
     return [Finding("sensitivity.identifiability", "note", message, advice, factor)]
 
@@ -178,8 +181,11 @@ def _influential(case: Case, labels: list[str], draws: np.ndarray) -> list[Findi
     findings = []
     row, worst = np.unravel_index(np.abs(pull).argmax(), pull.shape)
     if abs(pull[row, worst]) > LARGE_PULL and units.n > 2 * len(labels):
-        message = (f"{units.label(int(worst))} alone pulls {labels[row]} {'up' if pull[row, worst] > 0 else 'down'} "
-                   f"by about {abs(pull[row, worst]):.1f} posterior standard deviations.")  # fmt: skip
+        message = (
+            f"{units.label(int(worst))} alone pulls {labels[row]} "
+            f"{'up' if pull[row, worst] > 0 else 'down'} by about {abs(pull[row, worst]):.1f} "
+            "posterior standard deviations."
+        )
         findings.append(
             Finding("loo.influence", "note", message, "Check that observation.", pull[row, worst])
         )
@@ -191,8 +197,11 @@ def _influential(case: Case, labels: list[str], draws: np.ndarray) -> list[Findi
         enough = np.flatnonzero(np.cumsum(np.sign(z) * moves[order]) > abs(z) - 1.64)
         if len(enough) and len(findings) < 3:
             names = listing(units.label(int(unit_)) for unit_ in order[: enough[0] + 1])
-            message = (f"That {label} is {'above' if z > 0 else 'below'} zero rests on {plural(int(enough[0]) + 1, 'observation')}: "
-                       f"without {names}, its 90% interval would probably reach zero.")  # fmt: skip
+            message = (
+                f"That {label} is {'above' if z > 0 else 'below'} zero rests on "
+                f"{plural(int(enough[0]) + 1, 'observation')}: without {names}, its 90% interval "
+                "would probably reach zero."
+            )
             findings.append(
                 Finding("loo.influence", "note", message, "Check them, and refit without them.")
             )

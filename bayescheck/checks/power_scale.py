@@ -123,8 +123,10 @@ def _looks_top_level(case: Case, name: str, density: np.ndarray) -> bool:
 
 def _finite(name: str, density: np.ndarray) -> np.ndarray:
     if bad := np.count_nonzero(~np.isfinite(density)):
-        raise InputError(f"The log density of the {name} is NaN or infinite in {bad:,} draws. "
-                         "Check the draws, and that they lie in its support.")  # fmt: skip
+        raise InputError(
+            f"The log density of the {name} is NaN or infinite in {bad:,} draws. "
+            "Check the draws, and that they lie in its support."
+        )
     return density
 
 
@@ -151,8 +153,10 @@ def _diagnose(table: pd.DataFrame, threshold: float) -> np.ndarray:
 
 def _unreliable(pareto_k: dict[str, float]) -> Finding:
     worst = max(pareto_k, key=pareto_k.__getitem__)
-    message = (f"The sensitivities are unreliable: a few draws carry the weights for the {worst} "
-               f"(Pareto k = {number(pareto_k[worst])}).")  # fmt: skip
+    message = (
+        f"The sensitivities are unreliable: a few draws carry the weights for the {worst} "
+        f"(Pareto k = {number(pareto_k[worst])})."
+    )
     advice = "Check convergence, or refit at other powers with bc.temper."
     return Finding("sensitivity.unreliable", "warn", message, advice, pareto_k[worst])
 
@@ -168,8 +172,10 @@ def _findings(case: Case, table: pd.DataFrame, scaled: list[str]) -> list[Findin
     if len(conflict):
         findings.append(_conflict(case, conflict, scaled, which))
     if len(weak):
-        message = (f"The prior, more than the data, decides {listing(weak.index)} (sensitivity up to "
-                   f"{number(weak['prior'].max())}).")  # fmt: skip
+        message = (
+            f"The prior, more than the data, decides {listing(weak.index)} (sensitivity up to "
+            f"{number(weak['prior'].max())})."
+        )
         advice = "Justify that prior when you report these, or get data that inform them."
         findings.append(Finding("sensitivity.weak", "note", message, advice, weak["prior"].max()))
     if len(undefined):
@@ -190,13 +196,19 @@ def _conflict(case: Case, rows: pd.DataFrame, scaled: list[str], which: str) -> 
     strong = worst["prior"] >= STRONG * case.limits.sensitivity
     limit = case.limits.budget("sensitivity") * (5 if strong else 1)
     far = [name for name, chance in chances.items() if chance < limit]
-    sizes = f"sensitivity {number(worst['prior'])} to the prior, {number(worst['likelihood'])} to the data"
+    sizes = (
+        f"sensitivity {number(worst['prior'])} to the prior, {number(worst['likelihood'])} to the "
+        "data"
+    )
     if far or (strong and len(chances) < len(scaled)):
         message = f"Prior-data conflict: they pull {listing(rows.index)} different ways ({sizes})."
         message += f" The posterior of {listing(far)} lies far in its prior's tail." if far else ""
         advice = "Check the prior's location and units. Widen it, or give it heavier tails."
         return Finding("sensitivity.conflict", "warn", f"{message} {which}", advice, worst["prior"])
-    message = f"Both the prior and the data shape {listing(rows.index)} ({sizes}): at most a mild conflict."
+    message = (
+        f"Both the prior and the data shape {listing(rows.index)} ({sizes}): at most a mild "
+        "conflict."
+    )
     advice = "Report the prior with these estimates, and try another plausible one."
     return Finding("sensitivity.conflict", "note", f"{message} {which}", advice, worst["prior"])
 
@@ -216,8 +228,10 @@ def _chart(table: pd.DataFrame, threshold: float) -> Chart:
         mark("hline", y=threshold, tone="guide"),
         mark("vline", threshold, tone="guide"),
     ]
-    caption = ("Healthy: below the horizontal line. Upper right is a conflict between prior and "
-               "data; upper left, a prior that the data do not overcome.")  # fmt: skip
+    caption = (
+        "Healthy: below the horizontal line. Upper right is a conflict between prior and "
+        "data; upper left, a prior that the data do not overcome."
+    )
     return Chart(
         "Sensitivity of each quantity", caption, "to the likelihood", "to the prior", marks
     )

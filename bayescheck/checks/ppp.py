@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from bayescheck.checks.statistics import Statistic, exceeds
+from bayescheck.checks.replication import Comparison
+from bayescheck.checks.statistics import Statistic
 from bayescheck.common.charts import Chart, histogram, interval_chart, mark
 from bayescheck.common.errors import InputError, Unavailable, check_choice, check_count
-from bayescheck.common.findings import Finding, Status, graded
+from bayescheck.common.findings import Finding, graded, status_of
 from bayescheck.common.result import Result
 from bayescheck.common.text import number, percent, plural
 from bayescheck.engine.case import SEED, Case
 from bayescheck.engine.covariates import group_labels
-from bayescheck.engine.points import Point, count, spread, take
+from bayescheck.engine.points import Point, spread, take
 from bayescheck.fit.draws import FitLike
 from bayescheck.fit.outcomes import Outcome
 from bayescheck.numerics import mixing
@@ -39,69 +39,11 @@ class PValue(Result):
     """The statistic at each draw, of the data and of that draw's replicate."""
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """A statistic of one outcome, over all its values and then over each group's."""
-
-    case: Case
-    outcome: Outcome
-    statistic: Statistic
-    subsets: dict[str, Any]
-
-    def values(self, data: np.ndarray, replicates: np.ndarray, params: Point) -> np.ndarray:
-        """(draw, subset, [observed, replicated, chance that the replicated is larger])."""
-        rows = []
-        for subset in self.subsets.values():
-            mine, theirs = (a if subset is None else a.reshape(len(a), -1)[:, subset]
-                            for a in (data, replicates))  # fmt: skip
-            observed = self.statistic(mine if self.statistic.takes_params else mine[:1], params)
-            rows.append(_stacked(observed, self.statistic(theirs, params)))
-        return np.stack(rows, axis=1)
-
-    def given(self, point: Point, rng: np.random.Generator) -> np.ndarray:
-        """Like `values`, with replicates from the model. The point may carry other data."""
-        model, name = self.case.need_model("This statistic"), self.outcome.name
-        response = model.response(name)
-        data, replicates = response.values(point), response.replicate(point, rng)
-        if not self.statistic.is_discrepancy:
-            names = [*model.free, *model.derived] if self.statistic.takes_params else []
-            return self.values(data, replicates, model.reported(point, names))
-        terms = self._terms(point, rng)
-        both = [terms(values).reshape(len(values), -1) for values in (data, replicates)]
-        rows = []
-        for subset in self.subsets.values():
-            mine, theirs = (a if subset is None else a[:, subset] for a in both)
-            rows.append(_stacked(mine.sum(axis=1), theirs.sum(axis=1)))
-            if self.statistic.name == "chi2" and response.family in ("NormalRV", "MvNormalRV"):
-                rows[-1][:, 2] = special.chdtrc(mine.shape[1], rows[-1][:, 0])  # Known exactly.
-        return np.stack(rows, axis=1)
-
-    def _terms(self, point: Point, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
-        model, name = self.case.need_model("This statistic"), self.outcome.name
-        response = model.response(name)
-        if self.statistic.name == "deviance":
-            if response.event_ndim and len(self.subsets) > 1:
-                raise InputError(f"The deviance of {name} does not split by group.")
-            return lambda values: -2 * model.term(name)(point | {name: values})[0]
-        if response.family == "MvNormalRV":
-            return lambda values: np.square(response.standardised(point | {name: values}))  # type: ignore[arg-type]
-        centre, variance = response.moments(point, rng)
-        return lambda values: (values - centre) ** 2 / np.maximum(variance, 1e-300)
-
-
-def _stacked(observed: np.ndarray, replicated: np.ndarray) -> np.ndarray:
-    observed = np.broadcast_to(observed, replicated.shape)
-    undefined = np.isnan(observed) | np.isnan(replicated)
-    return np.stack(
-        [observed, replicated, np.where(undefined, np.nan, exceeds(replicated, observed))], 1
-    )
-
-
 def ppp(
     fit: FitLike | Case,
     statistic: str | Callable[..., Any],
     model: Any = None,
-    calibrate: bool = False,
+    calibrate: bool | str = False,
     *,
     var_name: str | None = None,
     groups: Any = None,
@@ -110,19 +52,26 @@ def ppp(
     n_sims: int = 200,
     seed: int = SEED,
     executor: Any = None,
+    checkpoint: Any = None,
 ) -> PValue:
     """The chance that replicated data give a larger statistic than the real data. Ties count half.
 
     `statistic` is a built-in's name, `T(y)`, or `T(y, params)` with one draw's values by name.
     `kind` says where the parameters come from: the "posterior", the "prior", or the
     maximum-likelihood estimate ("plugin"). `groups` is a label for each value, or the name of one.
+    `calibrate` refers the p-value to its own distribution over `n_sims` refitted data sets, which
+    come from the "posterior" (as with True) or the "prior".
     """
     check_choice("kind", kind, KINDS)
     check_count("draws", draws, 20, 10**6)
+    if calibrate and kind != "posterior":
+        raise InputError("Only a posterior predictive p-value can be calibrated.")
     case = Case.of(fit, model)
     outcome = case.with_data(var_name)
-    comparison = Comparison(case, outcome, Statistic.of(statistic), _subsets(case, outcome, groups))
-    values = simulated(comparison, kind, draws, seed)
+    comparison = Comparison(
+        case.model, outcome.name, Statistic.of(statistic), _subsets(case, outcome, groups)
+    )
+    values = _simulated(case, comparison, kind, draws, seed)
     table = pd.DataFrame(
         [_summary(values[:, column]) for column in range(values.shape[1])],
         pd.Index(list(comparison.subsets), name="group"),
@@ -132,6 +81,18 @@ def ppp(
     findings = _findings(
         case, f"{kind} predictive".replace("plugin", "plug-in"), title, table, values
     )
+    if calibrate and table["p_value"].notna().any():
+        from bayescheck.checks.calibrated import calibrated
+
+        source = "posterior" if calibrate is True else calibrate
+        found = calibrated(
+            case, [comparison], source, n_sims, seed=seed, executor=executor, checkpoint=checkpoint
+        )
+        table = table.assign(
+            raw_p_value=table["p_value"], **found.table[["p_value", "mcse"]].droplevel(0)
+        )
+        findings = found.findings + [finding for finding in findings if finding.status == "skipped"]
+        charts = found.charts + charts
     return PValue(
         p_value=float(table["p_value"].iloc[0]),
         mcse=float(table["mcse"].iloc[0]),
@@ -156,26 +117,19 @@ def _subsets(case: Case, outcome: Outcome, groups: Any) -> dict[str, Any]:
     return subsets
 
 
-def simulated(comparison: Comparison, kind: str, draws: int, seed: int) -> np.ndarray:
-    case, outcome, statistic = comparison.case, comparison.outcome, comparison.statistic
+def _simulated(case: Case, comparison: Comparison, kind: str, draws: int, seed: int) -> np.ndarray:
+    outcome, statistic = case.outcomes[comparison.name], comparison.statistic
     if case.model or kind == "plugin" or statistic.is_discrepancy:
-        model = case.need_model(
-            "A plug-in p-value" if kind == "plugin" else f"The {statistic.name}"
-        )
-        point = _parameters(case, kind, draws, seed)
-        if statistic.function is None:
-            return np.concatenate(list(model.blocks(comparison.given, point, seed)))
-        # A user's function need not be safe to call from two threads.
-        rng, starts = np.random.default_rng(seed), range(0, count(point), model.block)
-        return np.concatenate(
-            [comparison.given(take(point, slice(i, i + model.block)), rng) for i in starts]
-        )
+        case.need_model("A plug-in p-value" if kind == "plugin" else f"The {statistic.name}")
+        return comparison.over(_parameters(case, kind, draws, seed), seed)
     assert outcome.data is not None
     most = min(draws, max(200, STORED_CELLS // outcome.data.size))
     stored = case.replicates(outcome, most, seed, f"{kind}_predictive")
     if statistic.takes_params and stored.rows is None:
-        raise Unavailable("The stored replicates cannot be paired with posterior draws.",
-                          "Pass the model, or replicate the data at every draw.")  # fmt: skip
+        raise Unavailable(
+            "The stored replicates cannot be paired with posterior draws.",
+            "Pass the model, or replicate the data at every draw.",
+        )
     names = case.fit.posterior if statistic.takes_params else ()
     params = {name: case.fit.values(name)[stored.rows] for name in names}
     data = np.broadcast_to(outcome.data.to_numpy(), stored.values.shape)
@@ -192,7 +146,7 @@ def _parameters(case: Case, kind: str, draws: int, seed: int) -> Point:
     if kind == "posterior":
         return take(case.point, spread(case.fit.n_draws, draws))
     maximiser = Maximiser(model, case.point)
-    return take(maximiser.point(maximiser(starts=4).vector), np.zeros(draws, dtype=int))
+    return take(maximiser.point(maximiser(starts=4).vectors), np.zeros(draws, dtype=int))
 
 
 def _summary(values: np.ndarray) -> dict[str, float]:
@@ -222,7 +176,7 @@ def _findings(
             findings.append(Finding(CODE, "skipped", message, "Choose another statistic."))
             continue
         tail = 2 * min(row["p_value"], 1 - row["p_value"]) * (len(table) - 1 if position else 1)
-        status = grade(case, max(tail, row["mcse"] / 2))
+        status = status_of(max(tail, row["mcse"] / 2), case.limits.false_alarm)
         message = (
             f"{where[0].upper()}{where[1:]} is {number(row['observed'])}; 90% of {kind} replicates "
             f"give {number(row['low'])} to {number(row['high'])} (p = {row['p_value']:.3g}, Monte "
@@ -241,11 +195,6 @@ def _findings(
         )
         findings.append(Finding(CODE, "warn" if lost > 0.05 else "note", message, value=lost))
     return findings
-
-
-def grade(case: Case, two_sided: float) -> Status:
-    alpha = case.limits.false_alarm
-    return "pass" if two_sided >= alpha else "warn" if two_sided >= alpha / 10 else "fail"
 
 
 def _chart(title: str, values: np.ndarray) -> Chart:

@@ -71,8 +71,10 @@ def _simulate(case: Case, draws: int, seed: int) -> tuple[Point, float]:
 
 def _finding(name: str, y: np.ndarray, replicates: np.ndarray, p: float, lost: float) -> Finding:
     low, high = np.quantile(replicates, [0.05, 0.95])
-    spans = (f"90% of the values of {name} that the priors expect lie from {number(low)} to "
-             f"{number(high)}; the data run from {number(y.min())} to {number(y.max())}.")  # fmt: skip
+    spans = (
+        f"90% of the values of {name} that the priors expect lie from {number(low)} to "
+        f"{number(high)}; the data run from {number(y.min())} to {number(y.max())}."
+    )
     narrow = "Narrow the priors until they give plausible data, on the scale of the predictors."
     if lost:
         message = f"The priors are so vague that {percent(lost)} of simulated data sets overflow."

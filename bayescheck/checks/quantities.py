@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescheck.common.charts import Chart, interval_chart
 from bayescheck.common.errors import InputError
 from bayescheck.engine.points import Point, count
 
@@ -57,3 +58,10 @@ def interval_table(series: Mapping[str, np.ndarray]) -> pd.DataFrame:
         ]
     index = pd.Index(list(series), name="parameter")
     return pd.DataFrame(np.transpose(columns), index, ["mean", "sd", "5%", "median", "95%"])
+
+
+def estimates_chart(title: str, table: pd.DataFrame) -> Chart:
+    """The first rows of an `interval_table`."""
+    shown = table.iloc[:20]
+    interval = [shown[column] for column in ("5%", "median", "95%")]
+    return interval_chart(title, "Medians and 90% intervals.", "value", shown.index, interval)

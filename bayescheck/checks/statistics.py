@@ -84,8 +84,10 @@ class Statistic:
         extra = [{name: v[draw].copy() for name, v in params.items()}] if self.takes_params else []
         value = np.asarray(self.function(data[draw].copy(), *extra))
         if value.size != 1 or value.dtype.kind not in "fiub":
-            raise InputError(f"The statistic {self.name} must return one number; it returned "
-                             f"{value.dtype} of shape {value.shape}.")  # fmt: skip
+            raise InputError(
+                f"The statistic {self.name} must return one number; it returned "
+                f"{value.dtype} of shape {value.shape}."
+            )
         return float(value.item())
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bayescheck.checks.quantities import at_each_draw, interval_table
-from bayescheck.common.charts import Chart, interval_chart, mark
+from bayescheck.checks.quantities import at_each_draw, estimates_chart, interval_table
+from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import InputError, Unavailable, check_between, check_choice
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
@@ -75,16 +75,20 @@ def temper(
     tempered = opened.as_fit(values, draws.n_chains, case.fit)
     tempered.attrs[ALTERED] = f"likelihood power {likelihood:g}, prior power {prior:g}"
     table = interval_table(opened.series({name: values[name] for name in case.leading()}))
-    shown = table.iloc[:20]
-    chart = interval_chart("Tempered posterior", "Medians and 90% intervals.", "value", shown.index,
-                           (shown["5%"], shown["median"], shown["95%"]))  # fmt: skip
     findings = _doubts(case, draws, prior) or [
         Finding(
             "sensitivity.temper", "pass", f"Drawn at {tempered.attrs[ALTERED]}, by {draws.method}."
         )
     ]
-    return Tempered(fit=tempered, method=draws.method, pareto_k=draws.k, reliable=not draws.problem,
-                    table=table, findings=findings, charts=[chart])  # fmt: skip
+    return Tempered(
+        fit=tempered,
+        method=draws.method,
+        pareto_k=draws.k,
+        reliable=not draws.problem,
+        table=table,
+        findings=findings,
+        charts=[estimates_chart("Tempered posterior", table)],
+    )
 
 
 def _setting(case: Case, likelihood: float, prior: float) -> Setting:
@@ -133,8 +137,11 @@ def _draws(case: Case, settings: Sequence[Setting], seed: int, executor: Any) ->
 
 def _doubts(case: Case, draws: _Draws, prior: float) -> list[Finding]:
     model = case.need_model("Tempering")
-    heavy = [name for name in model.named("prior") if name in model.free and prior < 1
-             and model.response(name).tail_exponent * prior <= 1]  # fmt: skip
+    heavy = [
+        name
+        for name in model.named("prior")
+        if name in model.free and prior < 1 and model.response(name).tail_exponent * prior <= 1
+    ]
     findings = []
     if draws.problem:
         message = f"The tempered draws cannot be trusted: the refit {draws.problem}."
@@ -193,8 +200,13 @@ def temper_path(
         findings.append(
             Finding("sensitivity.path", "skipped", message, "Stay nearer to a power of 1.")
         )
-    return TemperingPath(table=table, flip=flip, probability=probability, findings=findings,
-                         charts=_path_charts(scale, table, probability, level))  # fmt: skip
+    return TemperingPath(
+        table=table,
+        flip=flip,
+        probability=probability,
+        findings=findings,
+        charts=_path_charts(scale, table, probability, level),
+    )
 
 
 def _flip(probability: pd.Series, level: float) -> float | None:
@@ -210,9 +222,15 @@ def _flip(probability: pd.Series, level: float) -> float | None:
 
 def _stated(scale: str, probability: pd.Series, level: float, flip: float | None) -> Finding:
     now = probability.loc[1.0]
-    message = f"The conclusion {'holds' if now >= level else 'does not hold'}: its probability is {percent(now)}."
+    message = (
+        f"The conclusion {'holds' if now >= level else 'does not hold'}: its probability is "
+        f"{percent(now)}."
+    )
     if flip is None:
-        message += f" That stays so for powers of the {scale} from {probability.index[0]:g} to {probability.index[-1]:g}."
+        message += (
+            f" That stays so for powers of the {scale} from {probability.index[0]:g} to "
+            f"{probability.index[-1]:g}."
+        )
         return Finding("sensitivity.path", "pass" if now >= level else "note", message, value=now)
     message += f" It flips at a power of {number(flip)} on the {scale}."
     advice = "Report that the conclusion is this close to flipping."
@@ -225,8 +243,11 @@ def _stated(scale: str, probability: pd.Series, level: float, flip: float | None
 def _moved(scale: str, table: pd.DataFrame) -> Finding:
     medians, own = table["median"].unstack(), table.loc[1.0]
     moves = (medians - own["median"]).abs().max() / own["sd"].where(own["sd"] > 0)
-    message = (f"Over powers of the {scale} from {medians.index[0]:g} to {medians.index[-1]:g}, the median of "
-               f"{moves.fillna(0).idxmax()} moves most: by {number(moves.max())} posterior standard deviations.")  # fmt: skip
+    message = (
+        f"Over powers of the {scale} from {medians.index[0]:g} to {medians.index[-1]:g}, the "
+        f"median of {moves.fillna(0).idxmax()} moves most: by {number(moves.max())} posterior "
+        "standard deviations."
+    )
     return Finding("sensitivity.path", "note", message, value=moves.max())
 
 
@@ -240,8 +261,11 @@ def _path_charts(
         charts.append(Chart("The conclusion", caption, xlabel, "probability", marks, log_x=True))
     for label in table.loc[1.0].index[:4]:
         own = table.xs(label, level=1)
-        marks = [mark("band", own.index, own["5%"], own["95%"], label="90% interval"),
-                 mark("line", own.index, own["median"]), mark("vline", 1, tone="guide")]  # fmt: skip
+        marks = [
+            mark("band", own.index, own["5%"], own["95%"], label="90% interval"),
+            mark("line", own.index, own["median"]),
+            mark("vline", 1, tone="guide"),
+        ]
         caption = "Healthy: the band changes width with the power, but its centre stays level."
         charts.append(Chart(f"Tempering {label}", caption, xlabel, str(label), marks, log_x=True))
     return charts

@@ -57,8 +57,10 @@ def waic(
             f"{finding.message} It is unreliable: {cause if large.any() else 'too few draws'}."
         )
         finding = Finding("loo.waic", "note", message, "Use LOO instead.", fields["elpd"])
-    marks = [*scatter(np.arange(units.n), sums.variance, large, "too large"),
-             mark("hline", y=LARGE_PENALTY, tone="guide")]  # fmt: skip
+    marks = [
+        *scatter(np.arange(units.n), sums.variance, large, "too large"),
+        mark("hline", y=LARGE_PENALTY, tone="guide"),
+    ]
     caption = "Healthy: every penalty lies below the line."
     return Waic(
         **fields,

@@ -41,7 +41,9 @@ def figure(charts: Sequence[Chart]) -> Figure:
 
 def svg(chart: Chart) -> bytes:
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayescheck"}):
-        return _saved(figure([chart]), format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+        return _saved(
+            figure([chart]), format="svg", dpi=130, metadata={"Date": None, "Creator": None}
+        )
 
 
 def _saved(canvas: Figure, **options: Any) -> bytes:
@@ -93,7 +95,7 @@ def _draw_mark(axes: Axes, item: Mark, series: int) -> Any:
             return axes.plot(x, y, color=colour, linestyle=dash, linewidth=width)[0]
         case "points":
             size = 6 if item.tone == "alarm" else 4.5 if x.size < 100 else 2.2
-            style = {"markersize": size, "alpha": 0.8 if x.size < 200 else 0.45}
+            style: dict[str, Any] = {"markersize": size, "alpha": 0.8 if x.size < 200 else 0.45}
             return axes.plot(x, y, marker, color=colour, rasterized=x.size > 300, **style)[0]
         case "bars":
             width = 0.92 * (x[1] - x[0]) if x.size > 1 else 0.9

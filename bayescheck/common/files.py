@@ -20,8 +20,9 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     for source in (Path(item).expanduser().resolve() for item in inputs):
         linked = target.exists() and source.exists() and target.samefile(source)
         if linked or target.is_relative_to(source):
-            raise InputError(f"Cannot write {path}: that would overwrite {source.name}. "
-                             "Choose another name.")  # fmt: skip
+            raise InputError(
+                f"Cannot write {path}: that would overwrite {source.name}. Choose another name."
+            )
     return target
 
 

@@ -62,6 +62,10 @@ def graded(code: str, status: Status, message: str, advice: str, value: float) -
     return Finding(code, status, message, "" if status == "pass" else advice, value)
 
 
+def status_of(p_value: float, alpha: float) -> Status:
+    return "pass" if p_value >= alpha else "warn" if p_value >= alpha / 10 else "fail"
+
+
 def skipped(code: str, why: Unavailable) -> Finding:
     return Finding(code, "skipped", why.reason, why.remedy)
 

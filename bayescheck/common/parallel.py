@@ -1,9 +1,13 @@
 """Spreading work over the cores. NumPy and nutpie release the GIL, so threads are enough."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+# A user's function need not be safe to call from two threads.
+users_turn = threading.RLock()
 
 
 def cores() -> int:

@@ -10,7 +10,7 @@ QUIET_SECONDS = 2.0
 _showing = threading.Lock()
 
 
-def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int, each: int = 1) -> Iterator[T]:
     """Yield the items, counting them. Only the outermost of nested loops is shown."""
     if os.environ.get("BAYESCHECK_PROGRESS") == "0" or not _showing.acquire(blocking=False):
         yield from items
@@ -21,7 +21,7 @@ def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
         for done, item in enumerate(items, 1):
             yield item
             if time.monotonic() >= due and done < total:
-                line = f"{label}: {done:,} of {total:,}"
+                line = f"{label}: {done * each:,} of {total * each:,}"
                 print(f"\r{line}" if rewritable else f"{line}\n", end="", file=sys.stderr)
                 sys.stderr.flush()
                 due = time.monotonic() + (0.25 if rewritable else 15)

@@ -25,8 +25,9 @@ class Table:
     @classmethod
     def of(cls, frame: "pd.DataFrame") -> "Table":
         n_rows, frame = len(frame), frame.iloc[:MOST_STORED]
-        names = [" / ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-                 for key in frame.index]  # fmt: skip
+        names = [
+            " / ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in frame.index
+        ]
         columns = [frame[column].tolist() for column in frame.columns]
         rows = [[_plain(value) for value in row] for row in zip(names, *columns, strict=True)]
         heading = " / ".join(str(name) for name in frame.index.names if name)

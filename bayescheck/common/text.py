@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import SupportsInt
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -31,8 +32,8 @@ def percent(share: float) -> str:
     return f"{100 * share:.2g}%" if share < 0.1 else f"{100 * share:.3g}%"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def plural(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}" + ("" if count == 1 else "s")
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

@@ -28,15 +28,15 @@ if TYPE_CHECKING:
 
 SEED = 0
 ALTERED = "bayescheck_altered"
+BLINDED = "blinded"
 GIVE_MODEL = "Pass the model: model=... in Python, or --model on the command line"
 
 
 def open_model(model: Any) -> "Opened":
     """PyMC is imported here, so a fit without a model never pays for it."""
-    from bayescheck.engine.opened import Opened
+    from bayescheck.engine.recent import opened
 
-    model = getattr(model, "opened", model)
-    return model if isinstance(model, Opened) else Opened(model)
+    return opened(getattr(model, "opened", model))
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,12 @@ class Case:
         self._summaries: dict[tuple[str, float], Pointwise] = {}
         self._trusted: set[str] = set()
         self._refitter: Refitter | None = None
+        self.doubles = False
+        """Whether some check will refit to a second data set beside the first."""
         if self.model is not None:
             from bayescheck.engine.consistency import verify
 
+            self.check_unblinded()
             self.findings, self._trusted = verify(self)
 
     @classmethod
@@ -72,8 +75,16 @@ class Case:
 
     def check_plain(self) -> None:
         if how := self.fit.attribute(ALTERED):
-            raise Unavailable(f"These draws are not the model's own posterior ({how}).",
-                              "Use the original fit.")  # fmt: skip
+            raise Unavailable(
+                f"These draws are not the model's own posterior ({how}).", "Use the original fit."
+            )
+
+    def check_unblinded(self) -> None:
+        if self.fit.attribute(ALTERED) == BLINDED:
+            raise InputError(
+                "These draws are blinded, so their values mean nothing. Unblind them first, or "
+                "audit the result of bc.blind itself."
+            )
 
     def variables(self) -> list[str]:
         """The model's free variables, and those derived ones that the fit kept."""
@@ -121,9 +132,8 @@ class Case:
         from bayescheck.engine.refits import Refitter
 
         if self._refitter is None or doubled > self._refitter.doubled:
-            self._refitter = Refitter.around(
-                self.need_model("Refitting"), self.posterior.vectors, doubled
-            )
+            model, vectors = self.need_model("Refitting"), self.posterior.vectors
+            self._refitter = Refitter.around(model, vectors, doubled or self.doubles)
         return self._refitter
 
     @cached_property
@@ -147,9 +157,11 @@ class Case:
 
     def scored(self, var_names: Names = None) -> list[Outcome]:
         """The outcomes that have a log-likelihood."""
-        known = self.model.likelihood if self.model else [
-            name for name, outcome in self.outcomes.items() if outcome.stored is not None
-        ]  # fmt: skip
+        known = (
+            self.model.likelihood
+            if self.model
+            else [name for name, outcome in self.outcomes.items() if outcome.stored is not None]
+        )
         if self.model and not known:
             raise Unavailable("The model has no observed variable.", "Give it data with observed=.")
         if not known:
@@ -221,11 +233,14 @@ class Case:
             raise Unavailable(
                 "There are no observed values to compare predictions with.",
                 "Write the likelihood as a distribution with observed=, not as a Potential."
-                if self.model else f"{GIVE_MODEL}; or keep the fit's observed_data group.",
-            )  # fmt: skip
+                if self.model
+                else f"{GIVE_MODEL}; or keep the fit's observed_data group.",
+            )
         if var_name is None and len(known) > 1:
-            raise InputError(f"There are several observed variables: {listing(known)}. "
-                             "Choose one with var_name=.")  # fmt: skip
+            raise InputError(
+                f"There are several observed variables: {listing(known)}. "
+                "Choose one with var_name=."
+            )
         return self.outcomes[chosen(var_name, known, "the observed data")[0]]
 
     def replicates(
@@ -243,8 +258,10 @@ class Case:
         array = counterpart(self.fit.group(group), outcome.name, outcome.data, len(self.outcomes))
         if array is None or not set(SAMPLE) <= set(array.dims):
             call = f"pm.sample_{group}()"
-            raise Unavailable(f"The fit has no {group} draws of {outcome.name}.",
-                              f"{GIVE_MODEL}; or store them with {call}.")  # fmt: skip
+            raise Unavailable(
+                f"The fit has no {group} draws of {outcome.name}.",
+                f"{GIVE_MODEL}; or store them with {call}.",
+            )
         paired = self.fit.paired(array) if group == "posterior_predictive" else None
         array = array if paired is None else paired
         array = aligned(array, outcome.data, f"The replicates of {outcome.name} and its data")

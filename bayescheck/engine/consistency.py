@@ -34,8 +34,10 @@ def verify(case: "Case") -> tuple[list[Finding], set[str]]:
     agrees = _compare_log_likelihood(case, model)
     stale = [name for name, same in agrees.items() if not same]
     if stale and "log density" not in compared:
-        raise InputError(f"The model does not match the fit: it gives {listing(stale)} another "
-                         f"log-likelihood than the one stored. {_remedy(fit, model)}")  # fmt: skip
+        raise InputError(
+            f"The model does not match the fit: it gives {listing(stale)} another "
+            f"log-likelihood than the one stored. {_remedy(fit, model)}"
+        )
     if agrees and not stale:
         compared.append("log-likelihood")
     return _findings(compared, stale), set(agrees) - set(stale)
@@ -43,8 +45,10 @@ def verify(case: "Case") -> tuple[list[Finding], set[str]]:
 
 def _findings(compared: list[str], stale: list[str]) -> list[Finding]:
     if stale:
-        message = (f"The stored log-likelihood of {listing(stale)} is not this model's, though the "
-                   "draws are. It was computed afresh.")  # fmt: skip
+        message = (
+            f"The stored log-likelihood of {listing(stale)} is not this model's, though the "
+            "draws are. It was computed afresh."
+        )
         return [
             Finding("input.model", "note", message, "Leave out the model to use the stored one.")
         ]
@@ -65,16 +69,20 @@ def _remedy(fit: Fit, model: Opened) -> str:
 def _compare_data(fit: Fit, model: Opened) -> bool:
     observed = fit.group("observed_data")
     if observed and model.observed and not set(observed) & set(model.observed):
-        raise InputError(f"The model does not match the fit: it observes {listing(model.observed)},"
-                         f" and the fit {listing(observed)}. {REMEDY}")  # fmt: skip
+        raise InputError(
+            f"The model does not match the fit: it observes {listing(model.observed)},"
+            f" and the fit {listing(observed)}. {REMEDY}"
+        )
     containers = model.model.data_vars
     current = dict(zip([v.name for v in containers], constant_values(containers), strict=True))
     pairs = [(n, array, model.observed[n]) for n, array in observed.items() if n in model.observed]
     pairs += [(n, a, current[n]) for n, a in fit.group("constant_data").items() if n in current]
     for name, stored, values in pairs:
         if not _same_data(model, name, stored, np.asarray(values)):
-            raise InputError(f"The model does not match the fit: its {name} differs from the data "
-                             f"that the fit was sampled with. {REMEDY}")  # fmt: skip
+            raise InputError(
+                f"The model does not match the fit: its {name} differs from the data "
+                f"that the fit was sampled with. {REMEDY}"
+            )
     return bool(pairs)
 
 
@@ -113,7 +121,8 @@ def _compare_density(fit: Fit, model: Opened, trial: Point, rows: np.ndarray) ->
         return False  # Another library may have sampled in other coordinates.
     raise InputError(
         "The model does not match the fit: its log density differs from the one that the sampler "
-        f"stored, by {number(float(np.median(np.abs(gaps[0]))))} at a typical draw. {_remedy(fit, model)}"
+        f"stored, by {number(float(np.median(np.abs(gaps[0]))))} at a typical draw. "
+        f"{_remedy(fit, model)}"
     )
 
 

@@ -20,7 +20,7 @@ TIME_NAMES = {"t", "time", "date", "day", "week", "month", "year", "timestamp", 
 
 @dataclass(frozen=True, eq=False)
 class Covariate:
-    """One value for each element of a variable. Categories are numbered, and `levels` names them."""
+    """One value for each element of a variable. Categories are numbered; `levels` names them."""
 
     name: str
     values: np.ndarray
@@ -81,15 +81,14 @@ def _candidates(case: Case, name: str, layout: xr.DataArray) -> Iterator[tuple[s
     for dim in layout.dims if layout.ndim > 1 else ():
         along = xr.DataArray(layout.get_index(dim).astype(str), dims=[dim])
         yield str(dim), along.broadcast_like(layout.drop_vars(layout.coords)).to_numpy(), False
-    for title, coord in layout.coords.items():
+    for key, coord in layout.coords.items():
         # Other unique labels only name the rows.
         if (
             coord.dtype.kind in "Mf"
-            or str(title).lower() in TIME_NAMES
-            or coord.ndim == 1
-            and (not pd.Index(coord.to_numpy()).is_unique)
+            or str(key).lower() in TIME_NAMES
+            or (coord.ndim == 1 and (not pd.Index(coord.to_numpy()).is_unique))
         ):
-            yield str(title), coord.broadcast_like(layout).transpose(*layout.dims).to_numpy(), False
+            yield str(key), coord.broadcast_like(layout).transpose(*layout.dims).to_numpy(), False
 
 
 def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
@@ -101,7 +100,7 @@ def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarr
         labelled = isinstance(array, xr.DataArray)
         labels = array.get_index(array.dims[axis]) if labelled else range(values.shape[axis])
         # A wide matrix is a basis or a covariance, not a table of covariates.
-        if len(labels) <= max(20, min(500, np.prod(shape) // 3)):
+        if len(labels) <= max(20, min(500, int(np.prod(shape)) // 3)):
             for label, column in zip(labels, np.moveaxis(values, axis, 0), strict=True):
                 yield f"[{label}]", column.ravel()
         return
@@ -159,9 +158,10 @@ def predictors(case: Case, outcome: Outcome) -> list[Covariate]:
         )
         copies += [Covariate("", (y <= low) - (y >= high).astype(float))]
     return [
-        c for c in found
+        c
+        for c in found
         if np.ptp(c.values) and (c.used or not any(_follows(c, copy) for copy in copies))
-    ]  # fmt: skip
+    ]
 
 
 def _follows(covariate: Covariate, source: Covariate) -> bool:
@@ -179,8 +179,10 @@ def group_labels(case: Case, name: str, layout: xr.DataArray, groups: Any) -> np
             str(key): coord.to_numpy() for key, coord in layout.coords.items() if key not in known
         }
         if groups not in known:
-            raise InputError(f"groups={groups!r} is not among the data ({listing(known) or 'none'}). "
-                             "Pass one label for each observation.")  # fmt: skip
+            raise InputError(
+                f"groups={groups!r} is not among the data ({listing(known) or 'none'}). "
+                "Pass one label for each observation."
+            )
         groups = known[groups]
     if isinstance(groups, xr.DataArray) and set(groups.dims) == set(layout.dims):
         groups = aligned(groups, layout, f"groups and {name}")
@@ -189,8 +191,10 @@ def group_labels(case: Case, name: str, layout: xr.DataArray, groups: Any) -> np
     if mask is not None and labels.shape == mask.shape:
         labels = labels[mask]
     if labels.shape != layout.shape[: labels.ndim] or not labels.ndim:
-        raise InputError(f"groups has shape {labels.shape}, but {name} has {layout.shape}. "
-                         "Give one label for each observation.")  # fmt: skip
+        raise InputError(
+            f"groups has shape {labels.shape}, but {name} has {layout.shape}. "
+            "Give one label for each observation."
+        )
     if pd.isna(labels).any():
         raise InputError("groups has missing labels. Give every observation a group.")
     return np.repeat(labels.ravel(), layout.size // labels.size)

@@ -37,7 +37,7 @@ class Density:
             else:
                 weights = weights * setting.likelihood
             arguments[f"weights of {name}"] = np.asarray(weights)
-        for name, values in self.model.observed.items():
+        for name, values in self.model.data.items():
             arguments[f"data of {name}"] = np.asarray(setting.data.get(name, values), values.dtype)
             if self.doubled:
                 arguments[f"more of {name}"] = np.asarray(
@@ -51,18 +51,20 @@ class Density:
         """The weighted log-likelihood, and the rest of the density with its Jacobian."""
         model = self.model
         values, jacobian = model.space.unpack(vector)
-        data = {model.inputs[name]: inputs[f"data of {name}"] for name in model.observed}
+        data = {model.inputs[name]: inputs[f"data of {name}"] for name in model.data}
         likelihood = _total(self._weighted(name, inputs) for name in self.shapes)
         priors = _total(model.logp[name].sum() for name in model.named("prior"))
         rest = _total(model.logp[name].sum() for name in model.named("group", "offset", "imputed"))
-        graphs = [likelihood, _powered(inputs["power of prior"], priors) + rest]
-        likelihood, prior = clone_replace(graphs, values | data, rebuild_strict=False)
+        graphs = [likelihood, _powered(inputs["power of prior"], priors) + rest + jacobian]
+        for known in (values, data):  # In turn, because a transform can read the data.
+            graphs = clone_replace(graphs, known, rebuild_strict=False)
+        likelihood, prior = graphs
         if self.doubled:
             more = {model.inputs[name]: inputs[f"more of {name}"] for name in model.observed}
             again = _total(model.logp[name].sum() for name in model.observed)
             again = clone_replace(again, values | more, rebuild_strict=False)
             likelihood += _powered(inputs["power of more"], again)
-        return [likelihood, prior + jacobian]
+        return [likelihood, prior]
 
     def _weighted(self, name: str, inputs: dict[str, Any]) -> Variable:
         weights = inputs[f"weights of {name}"]
@@ -73,7 +75,7 @@ class Density:
         return _powered(inputs[f"power of {name}"], logp - pt.log(pt.diagonal(lower)).sum())
 
     def held_out(self, name: str, point: Point, setting: Setting) -> Iterator[Tile]:
-        """Each dropped observation's log density, given the parameters and the kept observations."""
+        """Each dropped observation's log density, given the parameters and the kept ones."""
         if not self.model.is_joint(name):
             return self.model.tiles(name, point)
         gap, covariance = self.model.response(name).normal_vector()

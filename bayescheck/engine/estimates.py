@@ -1,71 +1,90 @@
 """Point estimates: the maximum of the likelihood, and the likelihood at the posterior mean."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
-from scipy import optimize
 
 from bayescheck.common.errors import Unavailable
+from bayescheck.common.parallel import spans, threaded
 from bayescheck.common.text import listing
 from bayescheck.engine.opened import Opened
-from bayescheck.engine.points import Point, spread, take
+from bayescheck.engine.points import Point, count, gathered, spread, take
 from bayescheck.engine.program import Graph, stabilised
+from bayescheck.engine.samplers import Start
 from bayescheck.engine.setting import AS_FITTED, Setting
+from bayescheck.numerics.optimise import Surface, maximise
+
+TRIALS = 16
 
 
-class Maximum(NamedTuple):
-    vector: np.ndarray
-    log_likelihood: float
+class Maxima(NamedTuple):
+    """One row for each setting."""
+
+    vectors: np.ndarray
+    log_likelihood: np.ndarray
 
 
 class Maximiser:
-    """Climbs the likelihood from the posterior's draws, in units of their spread."""
+    """Climbs the likelihood, for many settings at once, from draws of the posterior or the prior."""
 
-    def __init__(self, model: Opened, point: Point) -> None:
+    def __init__(self, model: Opened, point: Point | None = None) -> None:
         if latent := model.named("group", "offset") or not model.space.is_smooth:
             effects = "discrete variables" if latent is True else f"effects ({listing(latent)})"
             raise Unavailable(
                 f"The model has {effects}, so it has no plain maximum-likelihood estimate or count "
                 "of parameters.",
-                "Use LOO or WAIC for a hierarchical model.",
+                "Integrate them out, as pm.BetaBinomial or pm.Mixture does; or use LOO.",
             )
         self.model = model
-        vectors = model.space.flatten(take(point, spread(len(point[model.free[0]]), 400)))
+        vectors = (
+            _guesses(model)
+            if point is None
+            else model.space.flatten(take(point, spread(count(point), 400)))
+        )
         self.vectors = vectors[np.isfinite(vectors).all(axis=1)]
-        self.scale = np.maximum(self.vectors.std(axis=0), 1e-12)
+        self.scale = Start.around(self.vectors, dense=False).scale
         used = set().union(*(model.structure.parents(name) for name in model.likelihood))
         parts = [model.space.parts[name] for name in used - set(model.named("imputed"))]
         self.n_parameters = sum(part.stop - part.start for part in parts)
 
-    def __call__(self, setting: Setting = AS_FITTED, starts: int = 1) -> Maximum:
-        """The highest of the maxima reached from the best few draws."""
-        graph, given = (
-            self.model.density.likelihood_and_slope,
-            self.model.density.arguments(setting),
+    def __call__(self, settings: Sequence[Setting] = (AS_FITTED,), starts: int = 1) -> Maxima:
+        """The highest of the maxima reached from a few good starts."""
+        size = min(4 * self.model.block, 2**22 // len(self.scale) ** 2) // starts
+        blocks = threaded(
+            lambda part: self._climb(settings[part], starts), spans(len(settings), size)
         )
-        trial = self.vectors[spread(len(self.vectors), 16 * starts)]
-        heights = np.nan_to_num(graph.over({"": trial}, given=given)[0], nan=-np.inf)
+        return Maxima(*gathered(blocks))
 
-        def climb(start: np.ndarray) -> Maximum:
-            def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
-                value, slope = graph({"": (start + step * self.scale)[None]}, given=given)
-                if not (np.isfinite(value[0]) and np.isfinite(slope).all()):
-                    return 1e12 - heights.max(), np.zeros_like(step)
-                return -value[0], -slope[0] * self.scale
+    def surface(self, settings: Sequence[Setting]) -> Surface:
+        """The log-likelihood and its slope, at one vector for each of the chosen settings."""
+        arguments = [self.model.density.arguments(setting) for setting in settings]
+        stacked = {name: np.array([each[name] for each in arguments]) for name in arguments[0]}
+        varying = {name: values for name, values in stacked.items() if (values != values[0]).any()}
+        graph = self.model.density.likelihood_and_slope
+        return lambda vectors, rows: graph(take(varying, rows) | {"": vectors}, given=arguments[0])
 
-            options = {"ftol": 1e-13, "gtol": 1e-6}
-            found = optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
-            return Maximum(start + found.x * self.scale, -float(found.fun))
-
-        best = [block[np.argmax(h)] for block, h in
-                zip(np.array_split(trial, starts), np.array_split(heights, starts), strict=True)]  # fmt: skip
-        return max(map(climb, best), key=lambda maximum: maximum.log_likelihood)
+    def _climb(self, settings: Sequence[Setting], starts: int) -> Maxima:
+        surface, rows = self.surface(settings), np.arange(len(settings))
+        trials = self.vectors[np.arange(TRIALS * starts) * 7 % len(self.vectors)]
+        heights = np.array([surface(np.tile(trial, (len(rows), 1)), rows)[0] for trial in trials])
+        best = np.nan_to_num(heights, nan=-np.inf).reshape(starts, TRIALS, -1).argmax(axis=1)
+        begin = trials[best + TRIALS * np.arange(starts)[:, None]].reshape(-1, len(self.scale))
+        ends, tops = maximise(lambda x, at: surface(x, at % len(rows)), begin, self.scale)
+        highest = tops.reshape(starts, -1).argmax(axis=0) * len(rows) + rows
+        return Maxima(ends[highest], tops[highest])
 
     def point(self, vectors: np.ndarray) -> Point:
         return self.model.space.constrain(np.atleast_2d(vectors))[0]
+
+
+def _guesses(model: Opened) -> np.ndarray:
+    """Around where PyMC would start, at several distances."""
+    steps = np.random.default_rng(0).standard_normal((400, model.space.size))
+    return model.origin + steps * np.resize([0.1, 0.5, 1.0, 2.0], (400, 1))
 
 
 def likelihood_at_mean(model: Opened, point: Point) -> float:

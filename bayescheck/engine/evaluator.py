@@ -173,8 +173,9 @@ def _blockwise(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
     core = node.op.core_op.make_node(
         *(TensorType(var.type.dtype, var.type.shape[depth:])() for var in node.inputs)
     )
-    moving = [f or not all(v.type.broadcastable[:depth])
-              for v, f in zip(node.inputs, flags, strict=True)]  # fmt: skip
+    moving = [
+        f or not all(v.type.broadcastable[:depth]) for v, f in zip(node.inputs, flags, strict=True)
+    ]
     if not any(moving):
         moving[0] = True
     inner = isinstance(core.op, OpFromGraph)
@@ -234,10 +235,14 @@ def _looped(node: Apply, flags: Flags) -> Rule:
         size = stream.size if stream else len(values[list(flags).index(True)])
         pairs = list(zip(values, flags, strict=True))
         rows = [
-            once(*(v.rng.spawn(1)[0] if isinstance(v, Stream) else v[i, ...] if flag else v
-                   for v, flag in pairs))
+            once(
+                *(
+                    v.rng.spawn(1)[0] if isinstance(v, Stream) else v[i, ...] if flag else v
+                    for v, flag in pairs
+                )
+            )
             for i in range(size)
-        ]  # fmt: skip
+        ]
         return [
             stream if isinstance(var.type, RandomType) else np.stack(column)
             for var, column in zip(node.outputs, zip(*rows, strict=True), strict=True)

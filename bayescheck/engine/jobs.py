@@ -19,22 +19,27 @@ _reviving = threading.RLock()
 
 
 def run_jobs[T, R](
-    work: Callable[[T], R], items: Sequence[T], label: str, executor: Any = None
+    work: Callable[[T], R], items: Sequence[T], label: str, executor: Any = None, each: int = 1
 ) -> Iterator[R]:
-    """The results in order. Each job carries its own seed, so the workers do not affect them."""
+    """The results in order. Each job carries its own seed, so the workers do not affect them.
+
+    `each` is how many steps of progress one job stands for.
+    """
     if executor is None and hasattr(_local, "stop"):  # A job within a job stays on its thread.
         yield from map(work, items)
     elif executor is None:
-        yield from track(_on_threads(work, items), label, len(items))
+        yield from track(_on_threads(work, items), label, len(items), each)
     else:
         ahead = 16 * cores()
         if hasattr(executor, "get_executor"):
             ahead = 8 * max(1, sum(executor.nthreads().values()))
             executor = executor.get_executor(pure=False)
         if not isinstance(executor, Executor):
-            raise InputError("executor must be a concurrent.futures.Executor or a Dask client; "
-                             f"got {type(executor).__name__}.")  # fmt: skip
-        yield from track(ordered_map(executor, Parcel(work), items, ahead), label, len(items))
+            raise InputError(
+                "executor must be a concurrent.futures.Executor or a Dask client; "
+                f"got {type(executor).__name__}."
+            )
+        yield from track(ordered_map(executor, Parcel(work), items, ahead), label, len(items), each)
 
 
 def _on_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

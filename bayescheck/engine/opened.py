@@ -28,13 +28,15 @@ ROLES = ("prior", "group", "offset", "imputed", "likelihood")
 
 
 class Opened(Program):
-    def __init__(self, model: Any, overrides: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, model: Any, overrides: Mapping[str, str] | None = None, containers: Sequence[str] = ()
+    ) -> None:
         self.bambi = bambi_draws.built(model) if bambi_draws.is_bambi(model) else None
         inner = self.bambi.backend.model if self.bambi else model
         if not isinstance(inner, pm.Model):
             kind = type(model).__name__
             raise InputError(f"model must be a pymc.Model or a Bambi model; got {kind}.")
-        super().__init__(inner)
+        super().__init__(inner, containers)
         self.source, self.overrides = model, dict(overrides or {})
         self.structure = Structure(self)
         self.roles = infer_roles(self.structure)
@@ -44,9 +46,19 @@ class Opened(Program):
                 check_choice(f"The role of {name}", self.overrides[name], allowed)
                 self.roles[name] = Role(self.overrides[name], "set by you")
         self._responses: dict[str, Response] = {}
+        self._wider: dict[tuple[str, ...], Opened] = {}
+        self.samplers: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple:
-        return Opened, (self.source, self.overrides)
+        return Opened, (self.source, self.overrides, self.containers)
+
+    def accepting(self, names: Sequence[str]) -> "Opened":
+        """The same model, ready to take new values for these observed variables and `pm.Data`."""
+        known = [*self.observed, *(variable.name for variable in self.model.data_vars)]
+        more = sorted(set(chosen(names, known, "the model's data")) - set(self.data))
+        if more and (key := (*self.containers, *more)) not in self._wider:
+            self._wider[key] = Opened(self.source, self.overrides, key)
+        return self._wider[key] if more else self
 
     def named(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role.role in roles]
@@ -102,8 +114,12 @@ class Opened(Program):
 
     def log_density(self, names: Sequence[str], point: Point) -> np.ndarray:
         """The sum of these terms at each draw."""
-        graphs = (self.term(name) if name not in self.observed or self.is_joint(name)
-                  else self.pointwise(name) for name in names)  # fmt: skip
+        graphs = (
+            self.term(name)
+            if name not in self.observed or self.is_joint(name)
+            else self.pointwise(name)
+            for name in names
+        )
         return sum((g.over(point, reduce=summed)[0] for g in graphs), np.zeros(count(point)))
 
     def is_joint(self, name: str) -> bool:
@@ -124,8 +140,8 @@ class Opened(Program):
             for name in self.free
             if name in fit.posterior
         }
-        if self.bambi and fit.attribute("modeling_interface") == "bambi":
-            point = bambi_draws.shift_intercepts(self.bambi, point, +1)
+        if fit.attribute("modeling_interface") == "bambi":
+            point = self.internal(point)
         for name in self.free:
             if name not in point:
                 point[name] = self._recovered(fit, name, point)
@@ -152,8 +168,9 @@ class Opened(Program):
                 if np.allclose(again, zero + found * (one - zero)):
                     return found
         raise InputError(
-            f"The fit has no draws of the model's variable {name} (it has {listing(fit.posterior)})."
-            " Pass the model that was sampled, and keep all its free variables in the fit."
+            f"The fit has no draws of the model's variable {name} (it has "
+            f"{listing(fit.posterior)}). Pass the model that was sampled, and keep all its free "
+            "variables in the fit."
         )
 
     def reported(self, point: Point, names: Sequence[str]) -> Point:
@@ -164,6 +181,26 @@ class Opened(Program):
             values = bambi_draws.shift_intercepts(self.bambi, values, -1)
         return {name: values[name] for name in names}
 
+    def internal(self, values: Point) -> Point:
+        """The inverse of `reported`."""
+        return bambi_draws.shift_intercepts(self.bambi, values, +1) if self.bambi else values
+
+    @cached_property
+    def reported_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the free and the derived variables."""
+        values = self.reported(self.space.constrain(self.origin[None])[0], self.free + self.derived)
+        return {name: array.shape[1:] for name, array in values.items()}
+
+    @cached_property
+    def origin(self) -> np.ndarray:
+        """Where PyMC would start sampling, in unconstrained space."""
+        start = self.model.initial_point(random_seed=0)
+        keys = [self.model.rvs_to_values[rv].name for rv in self.model.free_RVs]
+        return np.concatenate([np.ravel(start[key]) for key in keys], dtype=float)
+
+    def labels(self, name: str) -> list[str]:
+        return element_labels(name, self.layout(name, self.reported_shapes[name]))
+
     @property
     def leading(self) -> list[str]:
         """The variables that a paper would report: the top level, or what the model names."""
@@ -172,7 +209,7 @@ class Opened(Program):
 
     def series(self, values: Point) -> dict[str, np.ndarray]:
         """The draws of every element, by label."""
-        series = {}
+        series: dict[str, np.ndarray] = {}
         for name, draws in values.items():
             labels = element_labels(name, self.layout(name, draws.shape[1:]))
             series.update(zip(labels, draws.reshape(len(draws), -1).T, strict=True))
@@ -186,8 +223,11 @@ class Opened(Program):
             chains = np.array(draws).reshape(n_chains, -1, *layout.shape)
             arrays[name] = xr.DataArray(chains, layout.coords, ("chain", "draw", *layout.dims))
         posterior = xr.Dataset(arrays, attrs={"modeling_interface": "bambi"} if self.bambi else {})
-        groups = {name: xr.Dataset(original.group(name)).copy(deep=True)
-                  for name in ("observed_data", "constant_data") if original.group(name)}  # fmt: skip
+        groups = {
+            name: xr.Dataset(original.group(name)).copy(deep=True)
+            for name in ("observed_data", "constant_data")
+            if original.group(name)
+        }
         labelled = posterior.assign_coords(
             {dim: posterior.get_index(dim) for dim in posterior.dims}
         )
@@ -210,8 +250,14 @@ class Opened(Program):
         barred = set(upstream(rv.owner.inputs[1:]) if censored else ()).difference(used)
         barred.update(upstream([self.model.rvs_to_values[v] for v in self.model.observed_RVs]))
         roots = dict.fromkeys([*self.model.data_vars, *reversed(used)])
-        arrays = [v for v in roots if v.owner is None and getattr(v.type, "ndim", 0)
-                  and isinstance(v.type, TensorType) and (v in used or v not in barred)]  # fmt: skip
+        arrays = [
+            v
+            for v in roots
+            if v.owner is None
+            and isinstance(v.type, TensorType)
+            and v.type.ndim
+            and (v in used or v not in barred)
+        ]
         names = [v.name if v in self.model.data_vars else "" for v in arrays]
         return list(zip(names, constant_values(arrays), [v in used for v in arrays], strict=True))
 

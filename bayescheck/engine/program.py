@@ -29,10 +29,11 @@ BLOCK_CELLS = 2**17
 class Program:
     """Graphs here take the variables' own constrained values, and the observed values, as inputs.
 
-    The user's model is only read. Its data are taken as they stand when it is opened.
+    The user's model is only read. Its data are taken as they stand when it is opened, and are
+    constants, except the `pm.Data` named in `containers`, which are inputs too.
     """
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, containers: Sequence[str] = ()) -> None:
         if not model.free_RVs:
             raise InputError("The model has no free variables, so it has no posterior to check.")
         self.model = model
@@ -42,7 +43,12 @@ class Program:
         self.observed = {rv.name: self._observed(rv) for rv in model.observed_RVs}
         free_shapes = constant_values(get_symbolic_rv_shapes(model.free_RVs))
         self.shapes = {n: tuple(map(int, s)) for n, s in zip(self.free, free_shapes, strict=True)}
-        self.shapes |= {name: values.shape for name, values in self.observed.items()}
+        self.containers = tuple(containers)
+        self.data = self.observed | {
+            name: np.array(model[name].get_value(), _working_type(model[name]))
+            for name in containers
+        }
+        self.shapes |= {name: values.shape for name, values in self.data.items()}
         self.inputs = {
             name: pt.tensor(name, dtype=_working_type(model[name]), shape=shape)
             for name, shape in self.shapes.items()
@@ -55,8 +61,10 @@ class Program:
         try:
             return np.asarray(constant_values([self.model.rvs_to_values[rv]])[0], _working_type(rv))
         except (AttributeError, ValueError) as error:
-            raise InputError(f"The observed values of {rv.name} are not fixed, as with a "
-                             "Minibatch. Pass the model with its whole data.") from error  # fmt: skip
+            raise InputError(
+                f"The observed values of {rv.name} are not fixed, as with a "
+                "Minibatch. Pass the model with its whole data."
+            ) from error
 
     def size(self, name: str) -> int:
         return int(np.prod(self.shapes[name]))
@@ -77,10 +85,11 @@ class Program:
     @cached_property
     def logp(self) -> dict[str, Variable]:
         """The log density of every variable and Potential, element by element."""
-        values = {self.model[name]: value for name, value in self.inputs.items()}
+        random = [*self.free, *self.observed]
+        values = {self.model[name]: self.inputs[name] for name in random}
         terms = conditional_logp(values, warn_rvs=False)
         graphs = [*(terms[value] for value in values.values()), *self.model.potentials]
-        return dict(zip([*self.inputs, *self.potentials], self.close(graphs), strict=True))
+        return dict(zip([*random, *self.potentials], self.close(graphs), strict=True))
 
     def depends_on(self, graph: Variable) -> set[str]:
         """The variables whose values a closed graph reads."""
@@ -165,7 +174,7 @@ class Graph:
 
     def _evaluator(self, names: tuple[str, ...], batched: tuple[bool, ...]) -> Evaluator:
         if (names, batched) not in self._evaluators:
-            fixed = {v: self.program.observed[n] for n, v in self.inputs.items() if n not in names}
+            fixed = {v: self.program.data[n] for n, v in self.inputs.items() if n not in names}
             inputs = [self.inputs[name] for name in names]
             self._evaluators[names, batched] = Evaluator(self.outputs, inputs, batched, fixed)
         return self._evaluators[names, batched]

@@ -42,34 +42,42 @@ class Refitter:
 
     def __init__(self, model: Opened, start: Start, doubled: bool = False) -> None:
         self.model, self.start, self.doubled = model, start, doubled
-        self._sampler: Nutpie | Stepper | None = None
         self._parcel = Parcel(_Recipe(model, start, doubled))
 
     @classmethod
     def around(cls, model: Opened, vectors: np.ndarray, doubled: bool = False) -> "Refitter":
-        dense = model.space.is_smooth and 1 < model.space.size <= min(MOST_DENSE, len(vectors) / 20)
+        dense = _can_be_dense(model) and len(vectors) >= 20 * model.space.size
         return cls(model, Start.around(vectors, dense), doubled)
+
+    @classmethod
+    def cold(cls, model: Opened, dense: bool = False) -> "Refitter":
+        """With no fit to start from. If `dense`, a later start may remove correlations."""
+        scale = np.ones(model.space.size)
+        return cls(
+            model, Start(model.origin, np.diag(scale) if dense and _can_be_dense(model) else scale)
+        )
 
     def __reduce__(self) -> tuple:
         return getattr, (self._parcel, "content")
 
     @property
     def sampler(self) -> Nutpie | Stepper:
+        key = (self.doubled, dense := self.start.scale.ndim == 2)
         with _compiling:
-            if self._sampler is None:
+            if key not in self.model.samplers:
                 density = Density(self.model, self.doubled)
-                self._sampler = compile_sampler(density, self.start.scale.ndim == 2)
-        return self._sampler
+                self.model.samplers[key] = compile_sampler(density, dense)
+        return self.model.samplers[key]
 
     def __call__(
         self,
         setting: Setting,
         seed: Any,
         effort: Effort | None = None,
-        centre: np.ndarray | None = None,
+        start: Start | None = None,
     ) -> Posterior:
         effort, sampler = effort or Effort(), self.sampler
-        start = self.start if centre is None else self.start._replace(centre=centre)
+        start = start or self.start
         if isinstance(sampler, Stepper) and start.scale.ndim == 2:
             start = start._replace(scale=np.linalg.norm(start.scale, axis=1))
         for attempt in np.random.SeedSequence(seed).generate_state(ATTEMPTS):
@@ -98,6 +106,10 @@ class _Recipe:
 
     def __reduce__(self) -> tuple:
         return Refitter, (self.model, self.start, self.doubled)
+
+
+def _can_be_dense(model: Opened) -> bool:
+    return model.space.is_smooth and 1 < model.space.size <= MOST_DENSE
 
 
 def _diagnose(chains: np.ndarray, divergent: float, effort: Effort) -> tuple[str, float]:

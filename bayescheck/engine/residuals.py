@@ -1,4 +1,4 @@
-"""Quantile residuals: standard normal and independent under a correct model, whatever its family."""
+"""Quantile residuals: standard normal and independent under a correct model, of any family."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -69,14 +69,23 @@ def residuals(case: Case, outcome: Outcome, seed: Any) -> Residuals:
 
     z, replicates, fitted, *zeros = gathered(response.program.blocks(work, point, seed))
     _check_finite(z, outcome.name)
-    return Residuals(y, np.arange(len(y)), z, replicates, False, fitted, next(iter(zeros), None),
-                     response.is_censored)  # fmt: skip
+    return Residuals(
+        y,
+        np.arange(len(y)),
+        z,
+        replicates,
+        False,
+        fitted,
+        next(iter(zeros), None),
+        response.is_censored,
+    )
 
 
 def some_draws(case: Case, size: int) -> Point:
     if case.fit.n_draws < 20:
-        raise Unavailable(f"{case.fit.n_draws} draws are too few for predictive checks.",
-                          "Sample at least 1,000.")  # fmt: skip
+        raise Unavailable(
+            f"{case.fit.n_draws} draws are too few for predictive checks.", "Sample at least 1,000."
+        )
     return take(case.point, spread(case.fit.n_draws, int(np.clip(CELLS // size, 20, 1000))))
 
 
@@ -120,8 +129,11 @@ def _pooled(case: Case, outcome: Outcome, y: np.ndarray, seed: Any) -> Residuals
     positions = np.flatnonzero(~np.isnan(y))
     values = case.replicates(outcome, int(np.clip(4 * CELLS // len(y), 100, 1000)), seed).values
     if len(values) < 50 or not len(positions):
-        raise Unavailable(f"{len(values)} replicates of {len(positions)} values are too few to "
-                          f"check {outcome.name}.", "Keep at least 500 replicates.")  # fmt: skip
+        raise Unavailable(
+            f"{len(values)} replicates of {len(positions)} values are too few to "
+            f"check {outcome.name}.",
+            "Keep at least 500 replicates.",
+        )
     stacked = np.vstack([y, values.reshape(len(values), -1)])[:, positions]
     _check_finite(stacked, outcome.name)
     parts = spans(len(positions), 2**17 // len(stacked))
@@ -131,5 +143,7 @@ def _pooled(case: Case, outcome: Outcome, y: np.ndarray, seed: Any) -> Residuals
 
 def _check_finite(values: np.ndarray, name: str) -> None:
     if bad := np.count_nonzero(~np.isfinite(values)):
-        raise InputError(f"{bad:,} of the predictions for {name} are NaN or infinite. "
-                         "Check the draws and the data.")  # fmt: skip
+        raise InputError(
+            f"{bad:,} of the predictions for {name} are NaN or infinite. "
+            "Check the draws and the data."
+        )

@@ -7,7 +7,7 @@ real coordinates are `centre + scale x`, so a refit starts near the known poster
 import logging
 import threading
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -200,14 +200,15 @@ class Stepper(StandIn):
             point, stats = self.step.step(point)
             if draw >= 0:
                 divergent += any(stat.get("diverging", False) for stat in stats)
-                vectors[draw, self.smooth] = (start.centre[self.smooth]
-                                              + start.scale[self.smooth] * point.get("x", 0))  # fmt: skip
+                vectors[draw, self.smooth] = start.centre[self.smooth] + start.scale[
+                    self.smooth
+                ] * point.get("x", 0)
                 for alias, part in parts.items():
                     vectors[draw, part] = point[alias]
         return vectors, divergent / effort.draws
 
 
-def _default_steps(stand_in: pm.Model) -> object:
+def _default_steps(stand_in: pm.Model) -> Any:
     from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
     steps = instantiate_steppers(stand_in, *assign_step_methods(stand_in))

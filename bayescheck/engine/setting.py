@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """Exact LOO, K-fold, tempering, bagging and SBC differ only in these. The default is the fit."""
+    """Exact LOO, K-fold, tempering, bagging and SBC differ only in these."""
 
     data: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Values in place of the observed ones."""

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from bayescheck.engine.opened import Opened
 
 ABSURD = 1e15
+ABSURD_COUNT = 1e10
+"""Past this, rounding in a count's log density spoils sampling."""
 
 
 def simulate(
@@ -35,8 +37,10 @@ def forward_prior(model: "Opened", size: int, rng: np.random.Generator, fixed: P
     """Draws of the free variables that `fixed` leaves out, straight from their distributions."""
     names = [name for name in model.free if name not in fixed]
     if flat := [name for name in model.improper if name in names]:
-        raise Unavailable(f"The prior of {listing(flat)} is flat, so nothing can be drawn from it.",
-                          "Give it a proper prior.")  # fmt: skip
+        raise Unavailable(
+            f"The prior of {listing(flat)} is flat, so nothing can be drawn from it.",
+            "Give it a proper prior.",
+        )
     shaping = set(model.named("prior", "unknown")).intersection(model.potentials)
     if any(set(model.structure.parents(name)) & set(names) for name in shaping):
         raise Reshaped(f"The Potential {listing(sorted(shaping))} reshapes the prior.")
@@ -59,14 +63,15 @@ def simulate_data(
     if hidden := [name for name in model.likelihood if name in model.potentials]:
         raise Unavailable(
             f"The likelihood {listing(hidden)} is a Potential, which cannot simulate data.",
-            "Write it as a distribution with observed=, using pm.CustomDist if need be.",
+            "Write it as a distribution with observed=, or give a simulator.",
         )
     if not model.observed:
         raise Unavailable("The model has no observed variable.", "Give it data with observed=.")
     data, usable = _bisected(model, point, rng)
     with np.errstate(all="ignore"):
         for name, values in data.items():
-            largest = ABSURD * max(1.0, np.abs(model.observed[name]).max() / 1e6)
+            largest = ABSURD_COUNT if model.is_discrete(name) else ABSURD
+            largest *= max(1.0, np.abs(model.observed[name]).max() / 1e6)
             usable = usable & (summed(~(np.abs(values) < largest)) == 0)
     return data, usable
 

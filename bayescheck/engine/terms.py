@@ -56,8 +56,11 @@ class Structure:
         return list(seen)
 
     def sources(self, variables: list[Variable]) -> list[str]:
-        return [v.name for v in self.upstream(variables) if v.name in self.program.free
-                and v in self.random]  # fmt: skip
+        return [
+            v.name
+            for v in self.upstream(variables)
+            if v.name in self.program.free and v in self.random
+        ]
 
     def parents(self, name: str) -> list[str]:
         variable = self.model[name]
@@ -124,8 +127,11 @@ def _potential_role(structure: Structure, name: str) -> Role:
     upstream = structure.upstream([program.model[name]])
     if any(var in program.model.observed_RVs for var in upstream):
         return Role("likelihood", "a Potential that reads observed values")
-    arrays = [v.data if isinstance(v, Constant) else v.get_value(borrow=True)
-              for v in upstream if v.owner is None and hasattr(v.type, "ndim")]  # fmt: skip
+    arrays = [
+        v.data if isinstance(v, Constant) else v.get_value(borrow=True)
+        for v in upstream
+        if v.owner is None and hasattr(v.type, "ndim")
+    ]
     longest = max((max(np.shape(array), default=1) for array in arrays), default=1)
     parents = structure.parents(name)
     if longest == 1:

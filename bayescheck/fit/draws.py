@@ -42,8 +42,10 @@ class Fit:
         self.path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
         tree = load_lazily(self.path) if self.path else source
         if not isinstance(tree, xr.DataTree):
-            raise InputError("fit must be an ArviZ InferenceData (an xarray.DataTree) or the path "
-                             f"of one; got {type(source).__name__}.")  # fmt: skip
+            raise InputError(
+                "fit must be an ArviZ InferenceData (an xarray.DataTree) or the path "
+                f"of one; got {type(source).__name__}."
+            )
         self.tree = tree
         self.name = str(self.path or "The fit")
         self.chains, self.draws = self._shared_labels()
@@ -55,21 +57,27 @@ class Fit:
         arrays = [*self._raw("posterior").values(), *self._raw("log_likelihood").values()]
         if not arrays:
             groups = listing(self.tree.children) or "none"
-            raise InputError(f"{self.name} has no posterior draws (its groups: {groups}). "
-                             "Pass the result of pm.sample().")  # fmt: skip
+            raise InputError(
+                f"{self.name} has no posterior draws (its groups: {groups}). "
+                "Pass the result of pm.sample()."
+            )
         arrays += self._raw("log_prior").values()
         sampled = [array for array in arrays if set(SAMPLE) <= set(array.dims)]
         if not sampled:
-            raise InputError(f"{self.name} has no chain and draw dimensions. If they were stacked "
-                             "or selected away, pass the fit as it was before.")  # fmt: skip
+            raise InputError(
+                f"{self.name} has no chain and draw dimensions. If they were stacked "
+                "or selected away, pass the fit as it was before."
+            )
         labels = [sampled[0].get_index(dim) for dim in SAMPLE]
         for array in sampled:
             for axis, dim in enumerate(SAMPLE):
                 if not (index := array.get_index(dim)).equals(labels[axis]):
                     labels[axis] = labels[axis][labels[axis].isin(index)]
         if not all(map(len, labels)):
-            raise InputError(f"{self.name} has no draws that its posterior and log densities share."
-                             " Keep the same chain and draw labels in every group.")  # fmt: skip
+            raise InputError(
+                f"{self.name} has no draws that its posterior and log densities share."
+                " Keep the same chain and draw labels in every group."
+            )
         return labels
 
     def _raw(self, group: str) -> dict[str, xr.DataArray]:
@@ -196,6 +204,8 @@ def chosen(names: Names, known: Sequence[str], where: str) -> list[str]:
     wanted = list(dict.fromkeys([names] if isinstance(names, str) else names))
     unknown = [name for name in wanted if name not in known]
     if unknown or not wanted:
-        raise InputError(f"{listing(unknown) or 'An empty list of names'} is not in {where}. "
-                         f"Choose from: {listing(known, 12) or 'nothing'}.")  # fmt: skip
+        raise InputError(
+            f"{listing(unknown) or 'An empty list of names'} is not in {where}. "
+            f"Choose from: {listing(known, 12) or 'nothing'}."
+        )
     return wanted

@@ -40,8 +40,10 @@ def aligned(array: xr.DataArray, like: xr.DataArray, what: str) -> xr.DataArray:
         dims = wanted
     shape, needed = ([a.sizes[dim] for dim in d] for a, d in ((array, dims), (like, wanted)))
     if shape != needed:
-        raise InputError(f"{what}: the shapes differ, {tuple(shape)} and {tuple(needed)}. "
-                         "They must describe the same data.")  # fmt: skip
+        raise InputError(
+            f"{what}: the shapes differ, {tuple(shape)} and {tuple(needed)}. "
+            "They must describe the same data."
+        )
     for dim, other in zip(dims, wanted, strict=True):
         order = _order(array.get_index(dim), like.get_index(other), f"{what}, along {dim}")
         if order is not None:
@@ -65,8 +67,9 @@ def _order(have: pd.Index, want: pd.Index, what: str) -> np.ndarray | None:
     if _is_counter(have) or _is_counter(want):
         return None
     cause = "differ" if have.is_unique and want.is_unique else "repeat and come in another order"
-    raise InputError(f"{what}: the labels {cause}, so the values cannot be paired. "
-                     "Give both the same labels.")  # fmt: skip
+    raise InputError(
+        f"{what}: the labels {cause}, so the values cannot be paired. Give both the same labels."
+    )
 
 
 def _is_counter(index: pd.Index) -> bool:

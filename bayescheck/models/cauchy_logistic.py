@@ -74,8 +74,8 @@ def logistic(
     """Logistic regression with Cauchy priors, or Student-t with `df`, on the scaled inputs.
 
     The outcome is 0/1, true/false or yes/no. For counts, give `trials` (a column or a number), or
-    write `p(successes, trials)` or `cbind(successes, failures)` on the left. `coef` is in the data's
-    own units, and `scaled_coef` carries the prior.
+    write `p(successes, trials)` or `cbind(successes, failures)` on the left. `coef` is in the
+    data's own units, and `scaled_coef` carries the prior.
     """
     for name, value in (("scale", scale), ("intercept_scale", intercept_scale), ("df", df)):
         check_between(name, value, 0)

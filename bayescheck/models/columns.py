@@ -19,8 +19,10 @@ def complete(name: str, values: Any) -> pd.Series:
     if column.dtype.kind == "O":
         missing |= column.astype(str).str.strip() == ""
     if missing.any():
-        raise InputError(f"The column {name} has {plural(int(missing.sum()), 'missing value')} (rows "
-                         f"{listing(column.index[missing])}). Fill them in, or drop those rows.")  # fmt: skip
+        raise InputError(
+            f"The column {name} has {plural(int(missing.sum()), 'missing value')} (rows "
+            f"{listing(column.index[missing])}). Fill them in, or drop those rows."
+        )
     return column
 
 
@@ -62,5 +64,7 @@ def alike(name: str, values: np.ndarray, size: int) -> np.ndarray:
 
 def successes_within(name: str, successes: np.ndarray, trials: np.ndarray) -> None:
     if (successes > trials).any():
-        raise InputError(f"{name} exceeds the number of trials in rows "
-                         f"{listing(np.flatnonzero(successes > trials))}.")  # fmt: skip
+        raise InputError(
+            f"{name} exceeds the number of trials in rows "
+            f"{listing(np.flatnonzero(successes > trials))}."
+        )

@@ -57,8 +57,10 @@ def design(formula: str, data: Any, trials: Any) -> Design:
     for column in frame.columns.drop(INTERCEPT, errors="ignore"):
         columns.numbers(f"The term {column}", frame[column])
         if np.ptp(frame[column]) == 0:
-            raise InputError(f"The column {column} is constant, so it has no effect to estimate. "
-                             "Remove it from the formula.")  # fmt: skip
+            raise InputError(
+                f"The column {column} is constant, so it has no effect to estimate. "
+                "Remove it from the formula."
+            )
     scaling = _scaling(list(frame.columns), _inputs(parsed.rhs, table), weights)
     return Design(name, successes, trials, frame, scaling, matrix.model_spec)
 
@@ -106,8 +108,11 @@ def _plain(name: str, column: pd.Series) -> pd.Series:
     text = column.astype(str).str.strip()
     numeric = pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna()
     if text.nunique() > 10 and numeric.mean() > 0.5:
-        raise InputError(f"The column {name} holds numbers as text, such as {listing(text[~numeric][:2]) or text.iloc[0]}. "
-                         "Convert it with pd.to_numeric, or with astype('category').")  # fmt: skip
+        raise InputError(
+            f"The column {name} holds numbers as text, such as "
+            f"{listing(text[~numeric][:2]) or text.iloc[0]}. Convert it with pd.to_numeric, or "
+            "with astype('category')."
+        )
     return text.astype(object)
 
 
@@ -129,7 +134,8 @@ def _outcome(
         matrix = _materialised(lhs, table)
         if not name or matrix.shape[1] > 2:
             raise InputError(
-                "The outcome must be one column, p(successes, trials) or cbind(successes, failures)."
+                "The outcome must be one column, p(successes, trials) or cbind(successes, "
+                "failures)."
             )
         values, trials = matrix.iloc[:, 0], matrix.iloc[:, 1] if matrix.shape[1] == 2 else trials
         name = min((str(v) for v in lhs.required_variables if v in table), key=name.find)
@@ -153,15 +159,18 @@ def _check_size(rhs: Any, table: pd.DataFrame) -> None:
 
     size = sum(np.prod([levels(factor) for factor in term.factors], dtype=float) for term in rhs)
     if size > MOST_COEFFICIENTS or max(len(term.factors) for term in rhs) > MOST_ORDER:
-        raise InputError(f"The formula gives about {size:,.0f} coefficients; the limits are "
-                         f"{MOST_COEFFICIENTS:,}, and {MOST_ORDER} inputs in a term. Is an identifier among them?")  # fmt: skip
+        raise InputError(
+            f"The formula gives about {size:,.0f} coefficients; the limits are "
+            f"{MOST_COEFFICIENTS:,}, and {MOST_ORDER} inputs in a term. Is an identifier among "
+            "them?"
+        )
 
 
 def _inputs(rhs: Any, table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Every column that a term can be a product of, with and without a reference level."""
     one = Formula("1")[0]
     factors = {factor.expr: factor for term in rhs for factor in term.factors if factor.expr != "1"}
-    inputs = {}
+    inputs: dict[Any, Any] = {}
     for factor in factors.values():
         alone = type(one)([factor])
         for terms in ([one, alone], [alone]):
@@ -180,7 +189,7 @@ def _split(column: str, inputs: dict[str, np.ndarray]) -> list[str]:
 
 
 def _scaling(terms: list[str], inputs: dict[str, np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """Multiplies out each product of scaled inputs, (a - mean a)(b - mean b) / (scale a scale b)."""
+    """Multiplies out each product of scaled inputs, such as (a - mean a)(b - mean b)."""
     means = {name: np.average(values, weights=weights) for name, values in inputs.items()}
     scales = {
         name: np.ptp(values) or 1.0

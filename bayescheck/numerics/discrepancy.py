@@ -146,7 +146,7 @@ def between_groups(z: np.ndarray, codes: np.ndarray, x: np.ndarray | None = None
         return np.zeros(len(z))
     sums = group_sums(z * weights, codes)[:, live]
     total = (sums**2 / mass[live]).sum(axis=1) - sums.sum(axis=1) ** 2 / mass[live].sum()
-    return from_chi_squared(np.maximum(total, 0), live.sum() - 1)
+    return from_chi_squared(np.maximum(total, 0), int(live.sum()) - 1)
 
 
 def folded(z: np.ndarray) -> np.ndarray:

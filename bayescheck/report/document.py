@@ -60,7 +60,9 @@ class Report:
         left = f" {plural(counts['skipped'], 'check')} did not run." if counts["skipped"] else ""
         warnings = plural(counts["warn"], "warning")
         return {
-            "fail": f"Do not rely on this fit yet: {plural(counts['fail'], 'failure')}, {warnings}.",
+            "fail": (
+                f"Do not rely on this fit yet: {plural(counts['fail'], 'failure')}, {warnings}."
+            ),
             "warn": f"Usable with care: {warnings}.",
             "incomplete": "No verdict: an essential check could not run, or a check crashed.",
             "pass": "No check found a fault.",

@@ -103,8 +103,10 @@ def _observed(case: Case, seed: int) -> tuple[list[Subject], list[Finding]]:
 
 def _subject(case: Case, outcome: Outcome, seed: int) -> Subject:
     if outcome.data is None:
-        raise Unavailable(f"{outcome.name} has a log-likelihood but no observed values to check.",
-                          "Write it as a distribution with observed=.")  # fmt: skip
+        raise Unavailable(
+            f"{outcome.name} has a log-likelihood but no observed values to check.",
+            "Write it as a distribution with observed=.",
+        )
     residuals = source.residuals(case, outcome, seed)
     battery = Battery(residuals, predictors(case, outcome), outcome.data.shape)
     return Subject(outcome.name, outcome.data, battery, list(battery.tests()))
@@ -184,22 +186,33 @@ def _finding(case: Case, item: Scored, cause: str) -> Finding:
 def _passed(subject: Subject, scored: list[Scored]) -> Finding:
     n_tests = sum(item.test.informative for item in scored)
     if not n_tests:
-        reason = (f"{subject.name} has too few values, for so many parameters, to contradict the "
-                  "model: no test has any power.")  # fmt: skip
+        reason = (
+            f"{subject.name} has too few values, for so many parameters, to contradict the "
+            "model: no test has any power."
+        )
         return Finding("predictive.fit", "note", reason, "Check the model on more data.")
     least = scored[0].adjusted
-    message = (f"No misfit found in {subject.name} by {plural(n_tests, 'test')} on "
-               f"{plural(subject.battery.n, 'value')} (smallest adjusted p = {number(least)}).")  # fmt: skip
+    message = (
+        f"No misfit found in {subject.name} by {plural(n_tests, 'test')} on "
+        f"{plural(subject.battery.n, 'value')} (smallest adjusted p = {number(least)})."
+    )
     return Finding("predictive.fit", "pass", message, value=least)
 
 
 def _table(scored: list[Scored]) -> pd.DataFrame:
     rows = [
-        (item.subject.name, item.test.kind, " and ".join(c.name for c in item.test.against),
-         item.test.z, item.test.p, item.adjusted, item.size)
+        (
+            item.subject.name,
+            item.test.kind,
+            " and ".join(c.name for c in item.test.against),
+            item.test.z,
+            item.test.p,
+            item.adjusted,
+            item.size,
+        )
         for item in scored
         if item.test.informative or item.adjusted < 1
-    ]  # fmt: skip
+    ]
     columns = ["variable", "test", "against", "z", "p", "p_adjusted", "size"]
     return pd.DataFrame(rows, columns=columns).set_index("variable")
 

@@ -74,7 +74,7 @@ class Battery:
                 yield self._test("tails", tails, sides=self._sides)
 
     def _zeros(self) -> Iterator[Test]:
-        found, chances = np.count_nonzero(self.y == 0), self.residuals.zero_chances
+        found, chances = int(np.sum(self.y == 0)), self.residuals.zero_chances
         if chances is not None:
             jitter = (np.arange(len(chances)) * 0.618034 + 0.5) % 1
             yield self._test("zeros", stat.excess_count(found, chances, jitter))

@@ -18,8 +18,9 @@ def overlay(battery: Battery, name: str) -> Chart:
     grid = np.unique(np.append(np.quantile(y, np.linspace(0, 1, 150)), [low, high]))
     shares = [np.searchsorted(np.sort(row), grid, "right") / len(y) for row in (y, *replicates)]
     steps = np.repeat(grid, 2)[1:]
-    data, lower, upper = (np.repeat(v, 2)[:-1] for v in
-                          (shares[0], *np.quantile(shares[1:], [0.025, 0.975], axis=0)))  # fmt: skip
+    data, lower, upper = (
+        np.repeat(v, 2)[:-1] for v in (shares[0], *np.quantile(shares[1:], [0.025, 0.975], axis=0))
+    )
     marks = [
         mark("band", steps, lower, upper, label="95% of replicates"),
         mark("line", steps, data, label="data", tone="alarm"),

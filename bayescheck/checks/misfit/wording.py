@@ -32,8 +32,11 @@ class Words:
     def _thirds(self, values: np.ndarray) -> list[np.ndarray]:
         low, high = np.quantile(values, [1 / 3, 2 / 3])
         if low == high:
-            return [values <= low, values == low, values > low] if values.max() > low else [
-                values < low, values == low, values >= low]  # fmt: skip
+            return (
+                [values <= low, values == low, values > low]
+                if values.max() > low
+                else [values < low, values == low, values >= low]
+            )
         middle = (values > low) & (values < high)
         return [values <= low, middle if middle.any() else values == low, values >= high]
 
@@ -79,11 +82,15 @@ class Words:
 
     def tails(self, test: Test) -> tuple[str, str]:
         limit, share = (2.576, 0.01) if test.z > 0 else (1.96, 0.05)
-        outside = (f"{percent(np.mean(np.abs(self.typical) > limit))} of the values lie outside "
-                   f"their {percent(1 - share)} interval")  # fmt: skip
+        outside = (
+            f"{percent(np.mean(np.abs(self.typical) > limit))} of the values lie outside "
+            f"their {percent(1 - share)} interval"
+        )
         if test.z > 0:
-            return (f"Heavy tails: {self.name} has more extreme values than the model; {outside}.",
-                    "Use a heavier-tailed likelihood, such as Student-t or a mixture.")  # fmt: skip
+            return (
+                f"Heavy tails: {self.name} has more extreme values than the model; {outside}.",
+                "Use a heavier-tailed likelihood, such as Student-t or a mixture.",
+            )
         return (
             f"Light tails: {self.name} is flatter than the model, or has two modes; {outside}.",
             "Look for a missing grouping variable; else use a bounded likelihood or a mixture.",
@@ -94,7 +101,8 @@ class Words:
         return (
             f"Too {'many' if test.z > 0 else 'few'} zeros: {self.name} has "
             f"{np.count_nonzero(self.y == 0):,}, where the model expects {number(expected)}.",
-            "Use a zero-inflated or hurdle likelihood, or a negative binomial if counts vary too much."
+            "Use a zero-inflated or hurdle likelihood, or a negative binomial if counts vary too "
+            "much."
             if test.z > 0
             else "Use a hurdle likelihood, or a truncated one if zeros cannot be observed.",
         )
@@ -128,8 +136,10 @@ class Words:
 
     def calibration(self, test: Test) -> tuple[str, str]:
         thirds = self._thirds(test.against[0].values)
-        seen, said = (", ".join(percent(values[rows].mean()) for rows in thirds)
-                      for values in (self.y, self.battery.predicted))  # fmt: skip
+        seen, said = (
+            ", ".join(percent(values[rows].mean()) for rows in thirds)
+            for values in (self.y, self.battery.predicted)
+        )
         return (
             f"Miscalibrated probabilities: where the model gives {self.name} chances of {said}, "
             f"the observed shares are {seen}.",
@@ -225,8 +235,11 @@ def _signed(value: float) -> str:
 def effect_words(test: Test, name: str, worst: str) -> tuple[str, str]:
     if test.against:
         covariate = test.against[0].name
-        return (f"The group effects {name} follow {covariate} ({test.kind}), which their prior "
-                "ignores.", f"Add {covariate} as a group-level predictor.")  # fmt: skip
+        return (
+            f"The group effects {name} follow {covariate} ({test.kind}), which their prior "
+            "ignores.",
+            f"Add {covariate} as a group-level predictor.",
+        )
     fault = {"outlier": "have an outlier", "skew": "are skewed"}.get(
         test.kind, "have heavy tails" if test.z > 0 else "fall into clusters"
     )

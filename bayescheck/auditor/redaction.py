@@ -1,0 +1,51 @@
+"""Takes hidden values out of an audit. Only what is listed here as safe gets through."""
+
+from dataclasses import replace
+
+from bayescheck.checks.blind import Blinded
+from bayescheck.checks.convergence import convergence
+from bayescheck.checks.posterior import estimates
+from bayescheck.common.errors import Unavailable
+from bayescheck.common.findings import Finding
+from bayescheck.common.tables import Table
+from bayescheck.report.document import Section
+
+SAFE = ("model", "convergence", "loo_pit", "loo", "waic", "sensitivity", "sbc", "calibrated")
+"""Sections that hold only ranks, probabilities, densities of the data and sensitivities."""
+SAFE_NUMBERS = ("predictive",)
+"""Sections whose table and values are tests, but whose words and plots quote predictions."""
+
+
+def redacted(sections: list[Section], blinded: Blinded) -> list[Section]:
+    notice = Section("blind", "Blinding", blinded.findings)
+    return [notice, *(_section(section, blinded) for section in sections)]
+
+
+def _section(section: Section, blinded: Blinded) -> Section:
+    words, numbers = section.key in SAFE, section.key in SAFE + SAFE_NUMBERS
+    findings = [_finding(finding, words, numbers) for finding in section.findings]
+    table, charts = section.table if numbers else Table(), section.charts if words else []
+    try:
+        if section.key == "convergence":
+            charts = convergence(blinded.fit).charts
+        elif section.key == "estimates":
+            shifted = estimates(blinded.fit)
+            table, charts = shifted.shown_table(), shifted.charts
+    except Unavailable:
+        pass
+    title = section.title + ", with secret offsets" * (section.key == "estimates")
+    return Section(section.key, title, findings, table, charts)
+
+
+def _finding(finding: Finding, words: bool, numbers: bool) -> Finding:
+    is_error = finding.code.endswith((".crashed", ".invalid"))
+    is_bland = finding.code == "predictive.fit" or (finding.status == "skipped" and numbers)
+    if (words or is_bland) and not is_error:
+        return finding
+    name = finding.code.partition(".")[2].replace("_", " ").capitalize()
+    return replace(
+        finding,
+        message=f"{name}: the details are withheld while the fit is blinded.",
+        advice=finding.advice if numbers else "",
+        value=finding.value if numbers else None,
+    )
