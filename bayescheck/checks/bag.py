@@ -99,7 +99,7 @@ def bag(
 
 
 def _finding(case: Case, table: pd.DataFrame, n_units: int, n_boot: int) -> Finding:
-    """The excess is a variance, estimated from the resamples and from squared scores of the units."""
+    """The excess is a variance, estimated from the resamples and from the units' scores."""
     freedom = 1 / (1 / n_boot + 4 / n_units)
     limit = 1 + special.chdtri(freedom, case.limits.false_alarm / len(table)) / freedom
     ratios = table["variance_ratio"].sort_values(ascending=False)

@@ -86,7 +86,7 @@ def decide(fit: FitLike | Case, utilities: Quantities, model: Any = None) -> Dec
 def _utilities(case: Case, utilities: Quantities) -> pd.DataFrame:
     if not hasattr(utilities, "items") or len(utilities) < 2:
         raise InputError(
-            'utilities must name two or more actions, as in {"act": lambda p: p["gain"], "wait": 0}.'
+            'utilities must name two or more actions: {"act": lambda p: p["gain"], "wait": 0}.'
         )
     params, columns = {name: case.fit.values(name) for name in case.fit.posterior}, {}
     for name, utility in utilities.items():

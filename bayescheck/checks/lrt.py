@@ -24,6 +24,7 @@ from bayescheck.engine.simulation import simulate_data
 
 CODE = "calibration.lrt"
 STARTS = 3
+PILOT = 30
 ROUNDING = 1e-4
 
 
@@ -67,9 +68,9 @@ class _Family:
             for place in self.places
         ]
 
-    def heights(self, settings: Sequence[Setting], scored: Sequence[Setting] = ()) -> np.ndarray:
+    def heights(self, settings: Sequence[Setting], scored: Sequence[Setting] = (), starts: int = STARTS) -> np.ndarray:
         """The maxima as (setting, place); then, at those, the likelihood under each of `scored`."""
-        vectors, tops = self.maximiser(self._expanded(settings), STARTS)
+        vectors, tops = self.maximiser(self._expanded(settings), starts)
         if scored:
             tops = np.r_[
                 tops,
@@ -161,25 +162,26 @@ def _places(names: list[str], scan: Mapping[str, Sequence[Any]] | None) -> pd.In
     return index if len(names) == 1 else pd.MultiIndex.from_product([names, index])
 
 
-def _statistics(null: _Family, others: list[_Family], settings: Sequence[Setting]) -> np.ndarray:
+def _statistics(null: _Family, others: list[_Family], settings: Sequence[Setting], starts: int = STARTS) -> np.ndarray:
+    low, *high = (family.heights(settings, starts=starts) for family in (null, *others))
     with np.errstate(invalid="ignore"):
-        return 2 * (
-            np.hstack([family.heights(settings) for family in others]) - null.heights(settings)
-        )
+        return 2 * (np.hstack(high) - low)
 
 
 def _simulated(
     null: _Family, others: list[_Family], size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    model, found = null.maximiser.model, [np.empty(0)]
+    model, found, starts = null.maximiser.model, [np.empty(0)], 0
     estimate = null.maximiser.point(null.maximiser(starts=STARTS).vectors)
     parts = spans(size, min(500, 8 * model.block))
     for part in track(parts, "Simulations", len(parts), parts[0].stop if parts else 0):
-        data, usable = simulate_data(
-            model, take(estimate, np.zeros(part.stop - part.start, int)), rng
-        )
-        settings = [Setting(data=take(data, row)) for row in np.flatnonzero(usable)]
-        found.append(_statistics(null, others, settings).max(axis=1) if settings else np.empty(0))
+        truths = take(estimate, np.zeros(part.stop - part.start, int))
+        data, usable = simulate_data(model, truths, rng)
+        if settings := [Setting(data=take(data, row)) for row in np.flatnonzero(usable)]:
+            if not starts:  # One start is enough if more never help, as on a single peak.
+                one, more = (_statistics(null, others, settings[:PILOT], n) for n in (1, STARTS))
+                starts = 1 if np.allclose(one, more, atol=0.01) else STARTS
+            found.append(_statistics(null, others, settings, starts).max(axis=1))
     values = np.concatenate(found)
     values = values[np.isfinite(values)]
     if len(values) < 0.9 * size:

@@ -19,6 +19,7 @@ from bayescheck.engine.setting import AS_FITTED, Setting
 from bayescheck.numerics.optimise import Surface, maximise
 
 TRIALS = 16
+FAR = 4
 
 
 class Maxima(NamedTuple):
@@ -29,7 +30,7 @@ class Maxima(NamedTuple):
 
 
 class Maximiser:
-    """Climbs the likelihood, for many settings at once, from draws of the posterior or the prior."""
+    """Climbs the likelihood for many settings at once, from posterior draws or from guesses."""
 
     def __init__(self, model: Opened, point: Point | None = None) -> None:
         if latent := model.named("group", "offset") or not model.space.is_smooth:
@@ -47,6 +48,9 @@ class Maximiser:
         )
         self.vectors = vectors[np.isfinite(vectors).all(axis=1)]
         self.scale = Start.around(self.vectors, dense=False).scale
+        self.bounded = np.zeros(model.space.size, dtype=bool)
+        for name, part in model.space.parts.items():
+            self.bounded[part] = model.model.rvs_to_transforms[model.model[name]] is not None
         used = set().union(*(model.structure.parents(name) for name in model.likelihood))
         parts = [model.space.parts[name] for name in used - set(model.named("imputed"))]
         self.n_parameters = sum(part.stop - part.start for part in parts)
@@ -73,7 +77,16 @@ class Maximiser:
         heights = np.array([surface(np.tile(trial, (len(rows), 1)), rows)[0] for trial in trials])
         best = np.nan_to_num(heights, nan=-np.inf).reshape(starts, TRIALS, -1).argmax(axis=1)
         begin = trials[best + TRIALS * np.arange(starts)[:, None]].reshape(-1, len(self.scale))
-        ends, tops = maximise(lambda x, at: surface(x, at % len(rows)), begin, self.scale)
+        owners = np.tile(rows, starts)
+        ends, tops = maximise(lambda x, at: surface(x, owners[at]), begin, self.scale)
+        # Near a bound the transformed surface is too flat to climb, but its slope keeps its sign.
+        moved = ends - begin
+        stranded = self.bounded & (np.abs(moved) > FAR) & (surface(ends, owners)[1] * moved < 0)
+        if len(again := np.flatnonzero(stranded.any(axis=1))):
+            back = np.where(stranded, begin + np.sign(moved), ends)[again]
+            found = maximise(lambda x, at: surface(x, owners[again[at]]), back, self.scale)
+            higher = found[1] > tops[again]
+            ends[again[higher]], tops[again[higher]] = found[0][higher], found[1][higher]
         highest = tops.reshape(starts, -1).argmax(axis=0) * len(rows) + rows
         return Maxima(ends[highest], tops[highest])
 

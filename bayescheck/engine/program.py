@@ -80,7 +80,7 @@ class Program:
             for var in ancestors(outputs, blockers=known)
             if isinstance(var, TensorSharedVariable)
         }
-        return clone_replace(list(outputs), known | data, rebuild_strict=False)
+        return clone_replace(list(outputs), data | known, rebuild_strict=False)
 
     @cached_property
     def logp(self) -> dict[str, Variable]:

@@ -7,7 +7,7 @@ import numpy as np
 Surface = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 """From vectors, and the problem that each belongs to, to heights and slopes."""
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-7
 MOST_STEPS = 2000
 
 

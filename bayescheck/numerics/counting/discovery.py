@@ -14,7 +14,7 @@ REACH = 8
 
 
 class Discovery:
-    """Without a signal, on is binomial given the total count, and the odds of a signal rise with it.
+    """Without a signal, on is binomial given the total, and the odds of a signal rise with it.
 
     A threshold on the odds is thus a least on count for each total. The exact binomial test's
     thresholds leave much of the error rate unspent. They are lowered, cheapest first, while the
