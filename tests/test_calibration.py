@@ -111,7 +111,9 @@ def test_coverage_under_a_shrinking_prior(model):
 
 def test_coverage_with_another_simulator_and_a_power(model):
     for power, status in ((1.0, "fail"), (0.2, "pass")):
-        found = bc.coverage(model, {"mu": 0}, simulator=mean_model(noise=2), likelihood=power)
+        found = bc.coverage(
+            model, {"mu": 0}, 0.9, 400, simulator=mean_model(noise=2), likelihood=power
+        )
         row = found.table.loc["mu"]
         expected = exact_coverage(0, 0.9, power, 2)[0]
         assert row["coverage"] == pytest.approx(expected, abs=3 * row["mcse"])
@@ -127,7 +129,8 @@ def test_every_interval_covers_on_average_over_the_prior(model, interval):
 def test_equal_tails_collapse_near_a_bound():
     counts = bc.models.on_off(on=20, off=20)
     tails, dense = (
-        bc.coverage(counts, {"s": 0.1, "b": 20}, n_sims=100, interval=kind) for kind in ("eti", "hdi")
+        bc.coverage(counts, {"s": 0.1, "b": 20}, n_sims=100, interval=kind)
+        for kind in ("eti", "hdi")
     )
     assert tails.table.loc["s", "coverage"] < 0.4
     assert dense.table.loc["s", "coverage"] > 0.8

@@ -17,7 +17,7 @@ from bayescheck.engine.points import spread
 from bayescheck.numerics.discrepancy import midranks
 
 POWERS = (0.25, 0.5, 2.0)
-MILDER = {"fail": "warn", "warn": "note"}
+COLLAPSED = 0.5
 
 
 def _alpha(run: Run) -> float:
@@ -32,7 +32,7 @@ def sbc(run: Run) -> Result:
 
 
 def coverage(run: Run) -> Result:
-    """At the most central draw. A correct model can under-cover at one truth, so this is mild."""
+    """At the most central draw. Shrinkage under-covers at one truth, so only a collapse warns."""
     model = run.case.need_model("Coverage")
     from bayescheck.checks.coverage import coverage
 
@@ -45,7 +45,11 @@ def coverage(run: Run) -> Result:
     central = np.abs(ranks - len(rows) / 2).max(axis=0).argmin()
     truth = {name: draws[central] for name, draws in values.items()}
     found = coverage(model, truth, fit=run.case, var_names=model.leading, **run.simulation)
-    findings = [replace(f, status=MILDER.get(f.status, f.status)) for f in found.findings]  # type: ignore[arg-type]
+    collapsed = (found.table["coverage"] + 2 * found.table["mcse"]).min() < COLLAPSED
+    findings = [
+        replace(f, status="warn" if collapsed else "note") if f.is_alarm else f
+        for f in found.findings
+    ]
     return replace(found, findings=findings)
 
 

@@ -68,7 +68,9 @@ class _Family:
             for place in self.places
         ]
 
-    def heights(self, settings: Sequence[Setting], scored: Sequence[Setting] = (), starts: int = STARTS) -> np.ndarray:
+    def heights(
+        self, settings: Sequence[Setting], scored: Sequence[Setting] = (), starts: int = STARTS
+    ) -> np.ndarray:
         """The maxima as (setting, place); then, at those, the likelihood under each of `scored`."""
         vectors, tops = self.maximiser(self._expanded(settings), starts)
         if scored:
@@ -162,7 +164,9 @@ def _places(names: list[str], scan: Mapping[str, Sequence[Any]] | None) -> pd.In
     return index if len(names) == 1 else pd.MultiIndex.from_product([names, index])
 
 
-def _statistics(null: _Family, others: list[_Family], settings: Sequence[Setting], starts: int = STARTS) -> np.ndarray:
+def _statistics(
+    null: _Family, others: list[_Family], settings: Sequence[Setting], starts: int = STARTS
+) -> np.ndarray:
     low, *high = (family.heights(settings, starts=starts) for family in (null, *others))
     with np.errstate(invalid="ignore"):
         return 2 * (np.hstack(high) - low)

@@ -24,7 +24,7 @@ class Density:
         self.model, self.doubled = model, doubled
         self.shapes = {name: model.pointwise_shape(name) for name in model.likelihood}
         self.inputs = {
-            name: pt.tensor(name, dtype=value.dtype, shape=value.shape)
+            name: pt.tensor(dtype=value.dtype, shape=value.shape)
             for name, value in self.arguments(Setting()).items()
         }
 

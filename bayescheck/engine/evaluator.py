@@ -21,6 +21,7 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
@@ -151,6 +152,7 @@ def _rule(node: Apply, flags: Flags) -> Rule:
 
 def _random(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
     op = node.op
+    draw = kernels.categorical if isinstance(op, CategoricalRV) else op.rng_fn
 
     def run(stream: Stream, size: Any, *params: Any) -> Sequence[Any]:
         if size is None:
@@ -162,7 +164,7 @@ def _random(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
             np.expand_dims(p, tuple(range(f, f + len(shape) + core - np.ndim(p))))
             for p, f, core in zip(params, flags[2:], op.ndims_params, strict=True)
         ]
-        return stream, np.asarray(op.rng_fn(stream.rng, *full, shape), dtype=op.dtype)
+        return stream, np.asarray(draw(stream.rng, *full, shape), dtype=op.dtype)
 
     return run
 

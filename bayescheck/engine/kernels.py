@@ -43,7 +43,7 @@ SCALAR_OPS: dict[str, Callable] = {
     "Softplus": _softplus,
     "Log1mexp": _log1mexp,
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "Clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     "Second": lambda like, x: np.broadcast_to(x, np.broadcast(like, x).shape),
     "Identity": lambda x: x,
     "Cast": lambda x: x,
@@ -76,6 +76,11 @@ def _numpy_function(op: Any) -> Callable | None:
     module, _, name = spec[0].rpartition(".")
     function = getattr(importlib.import_module(module or "numpy"), name)
     return (lambda *values: reduce(function, values)) if spec[1] == 2 else function
+
+
+def categorical(rng: np.random.Generator, chances: np.ndarray, shape: tuple) -> np.ndarray:
+    """PyTensor's own sampler loops over the elements."""
+    return np.sum(rng.random((*shape, 1)) > np.cumsum(chances[..., :-1], axis=-1), axis=-1)
 
 
 def dimshuffle(op: Any, batched: bool) -> Kernel:

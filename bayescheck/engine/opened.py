@@ -106,8 +106,10 @@ class Opened(Program):
         return self.graph(("pointwise", name), lambda: [self.pointwise_graph(name)], True)
 
     def pointwise_shape(self, name: str) -> tuple[int, ...]:
-        zeros = {free: np.zeros((1, *self.shapes[free])) for free in self.free}
-        return self.pointwise(name)(zeros)[0].shape[1:]
+        trial = {
+            n: np.full((1, *self.shapes[n]), 0 if self.is_discrete(n) else 0.5) for n in self.free
+        }
+        return self.pointwise(name)(trial)[0].shape[1:]
 
     def tiles(self, name: str, point: Point) -> Iterator[Tile]:
         return tiles(self.pointwise(name), point, self.pointwise_shape(name))
@@ -145,6 +147,11 @@ class Opened(Program):
         for name in self.free:
             if name not in point:
                 point[name] = self._recovered(fit, name, point)
+        rounded = [name for name, values in point.items() if values.dtype == np.float32]
+        if any(self.space.shapes[name] != self.shapes[name] for name in rounded):
+            # Single precision breaks a constraint such as a sum of zero; a round trip mends it.
+            exact = self.space.constrain(self.space.flatten(point))[0]
+            point |= {n: np.where(np.isfinite(exact[n]), exact[n], point[n]) for n in rounded}
         return point
 
     def _aligned(self, fit: Fit, name: str, shape: Sequence[int]) -> np.ndarray:

@@ -50,7 +50,7 @@ class Program:
         }
         self.shapes |= {name: values.shape for name, values in self.data.items()}
         self.inputs = {
-            name: pt.tensor(name, dtype=_working_type(model[name]), shape=shape)
+            name: pt.tensor(dtype=_working_type(model[name]), shape=shape)
             for name, shape in self.shapes.items()
         }
         self.block = max(1, BLOCK_CELLS // max(map(self.size, self.shapes)))

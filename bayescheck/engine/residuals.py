@@ -39,6 +39,8 @@ class Residuals:
     fitted: np.ndarray | None = None
     zero_chances: np.ndarray | None = None
     is_censored: bool = False
+    flattered: bool = False
+    """Whether so many parameters were fitted that pooled residuals look too good."""
 
     @property
     def typical(self) -> np.ndarray:
@@ -138,7 +140,10 @@ def _pooled(case: Case, outcome: Outcome, y: np.ndarray, seed: Any) -> Residuals
     _check_finite(stacked, outcome.name)
     parts = spans(len(positions), 2**17 // len(stacked))
     z = np.hstack(list(threaded(lambda part: pooled_scores(stacked[:, part]), parts)))
-    return Residuals(y[positions], positions, z, stacked[1:], pooled=True)
+    sizes = (array.size // case.fit.n_draws for array in case.fit.posterior.values())
+    fitted = case.model.space.size if case.model else sum(sizes) or np.inf
+    flattered = bool(fitted > np.sqrt(len(positions) / 8))
+    return Residuals(y[positions], positions, z, stacked[1:], pooled=True, flattered=flattered)
 
 
 def _check_finite(values: np.ndarray, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from textwrap import shorten
 
 import numpy as np
 import pymc as pm
@@ -158,7 +159,7 @@ class Response:
             return np.broadcast_to(self._random(point, rng)[0], (count(point), *self.shape))
         except (RuntimeError, ValueError) as error:
             raise Unavailable(
-                f"PyMC cannot simulate {self.name}: {error}.",
+                f"PyMC cannot simulate {self.name} ({shorten(str(error), 80)}).",
                 "Give its distribution a random method, and parameters in its range.",
             ) from error
 

@@ -184,7 +184,7 @@ class Stepper(StandIn):
         self, start: Start, effort: Effort, rng: np.random.Generator
     ) -> tuple[np.ndarray, float]:
         self.step.sampling_state = self.fresh
-        self.step.set_rng(rng)
+        self.step.setup_chain(rng, effort.tune, effort.draws)
         for method in getattr(self.step, "methods", [self.step]):
             if hasattr(method, "step_adapt"):
                 method.target_accept = effort.target_accept

@@ -1,6 +1,7 @@
 """Forward simulation of parameters and of data."""
 
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayescheck.engine.points import Point, count, joined, summed, take
 if TYPE_CHECKING:
     from bayescheck.engine.opened import Opened
 
+SAMPLE_IT = "Draw from it with bc.temper(fit, model, likelihood=0)."
 ABSURD = 1e15
 ABSURD_COUNT = 1e10
 """Past this, rounding in a count's log density spoils sampling."""
@@ -28,7 +30,7 @@ def simulate(
         return dict(zip(names, graph.over(point, rng), strict=True))
     except RuntimeError as error:
         raise Unavailable(
-            f"PyMC cannot simulate {listing(names)} ({error}).",
+            f"PyMC cannot simulate {listing(names)} ({shorten(str(error), 80)}).",
             "Give each of these distributions a random method.",
         ) from error
 
@@ -43,12 +45,12 @@ def forward_prior(model: "Opened", size: int, rng: np.random.Generator, fixed: P
         )
     shaping = set(model.named("prior", "unknown")).intersection(model.potentials)
     if any(set(model.structure.parents(name)) & set(names) for name in shaping):
-        raise Reshaped(f"The Potential {listing(sorted(shaping))} reshapes the prior.")
+        raise Reshaped(f"The Potential {listing(sorted(shaping))} reshapes the prior.", SAMPLE_IT)
     point = fixed | (simulate(model, names, fixed | {"": np.empty(size)}, rng) if names else {})
     lost = np.isnan(model.space.flatten(point))
     for name in names:
         if lost[:, model.space.parts[name]].any(axis=1).mean() > 0.002:
-            raise Reshaped(f"The transform of {name} restricts its prior.")
+            raise Reshaped(f"The transform of {name} restricts its prior.", SAMPLE_IT)
     return point
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
 
 from bayescheck.engine.program import Program, constant_values
 
@@ -28,7 +29,7 @@ def op_name(variable: Variable) -> str:
     if variable.owner is None:
         return ""
     op = variable.owner.op
-    return type(getattr(op, "scalar_op", None) or getattr(op, "core_op", op)).__name__
+    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
 
 
 class Structure:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 SHORTEST_TAIL = 5
+RARE = 50
 
 
 class Weights(NamedTuple):
@@ -81,12 +82,14 @@ def smooth_tails(tails: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.nd
         smoothed = np.minimum(np.log1p(quantiles), raw[:, -1:])
         k = np.where(np.isfinite(k), k, np.inf)
         # No Pareto law describes a few tied values, or ratios that are all but equal. Their plain
-        # average is exact, provided that no single draw carries it.
+        # average is exact, unless a rare value carries it: rarer ones may then have been missed.
         steps = np.count_nonzero(np.diff(tails, axis=1), axis=1)
         tied = (steps <= max(3, n // 10)) | (raw[:, int(n / 4 + 0.5) - 1] == 0)
         plain = tied | ((raw[:, -1] < 1e-3) & (k > 0.5))
         ratios = np.exp(raw[plain])
-        even = ratios[:, -1] < 0.1 * (body[plain] + ratios.sum(axis=1))
+        top = np.count_nonzero(raw[plain] == raw[plain, -1:], axis=1)
+        share = top * ratios[:, -1] / (body[plain] + ratios.sum(axis=1))
+        even = (share < 0.1) | (top >= min(n, RARE))
     k[plain] = np.where(even, 0.0, np.inf)
     return np.where((plain | np.isinf(k))[:, None], raw, smoothed), k
 

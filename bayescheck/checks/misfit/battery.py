@@ -48,8 +48,7 @@ class Battery:
 
     @property
     def _sides(self) -> int:
-        """Against the whole predictive distribution, any flexible model looks too good."""
-        return 1 if self.residuals.pooled else 2
+        return 1 if self.residuals.flattered else 2
 
     def tests(self) -> Iterator[Test]:
         yield self._test("bias", self.z.sum(axis=1) / np.sqrt(self.n))

@@ -1,0 +1,154 @@
+"""Correct models with weak priors, their data, and posterior draws that need no compiled sampler."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from fits import hierarchy_draws, tree
+from scipy import optimize, special, stats
+
+DRAWS = 2000
+PRIOR = 5.0
+
+
+def design(n, rng):
+    """Two covariates that the models use, and a covariate and a grouping that they do not."""
+    columns = dict(zip(("x1", "x2", "unused"), rng.normal(size=(3, n)), strict=True))
+    return columns | {"group": rng.permutation(n) % min(10, n // 5), "end": rng.exponential(4, n)}
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`scipy` and `pymc` give one distribution from the linear predictor and a positive scale."""
+
+    scipy: Callable
+    pymc: Callable
+    has_scale: bool = False
+    is_censored: bool = False
+
+    @property
+    def truth(self):
+        return np.array([0.5, 0.6, -0.4, 0.5][: 3 + self.has_scale])
+
+    def eta(self, theta, x):
+        return theta[..., :1] + theta[..., 1:2] * x["x1"] + theta[..., 2:3] * x["x2"]
+
+    def given(self, theta, x):
+        return self.scipy(self.eta(theta, x), np.exp(theta[..., -1:]))
+
+    def simulate(self, theta, x, rng):
+        y = self.given(theta, x).rvs(random_state=rng)
+        return np.minimum(y, x["end"]) if self.is_censored else y
+
+    def pointwise(self, theta, x, y):
+        made = self.given(theta, x)
+        terms = made.logpmf(y) if y.dtype.kind == "i" else made.logpdf(y)
+        return np.where(y < x["end"], terms, made.logsf(y)) if self.is_censored else terms
+
+    def draws(self, x, y, rng):
+        """By independence Metropolis, from a Student-t at the mode."""
+
+        def density(theta):
+            return self.pointwise(theta, x, y).sum(-1) - (theta**2).sum(-1) / (2 * PRIOR**2)
+
+        steps = np.eye(len(self.truth))
+
+        def slope(theta):
+            return np.subtract(*np.split(density(theta + np.r_[-steps, steps] * 1e-4), 2)) / 2e-4
+
+        mode = optimize.minimize(lambda theta: -density(theta), self.truth, jac=slope, tol=1e-3).x
+        hessian = np.array([slope(mode + step) - slope(mode - step) for step in steps / 100]) * 50
+        covariance = np.linalg.inv((hessian + hessian.T) / 2)
+        for thin in (1, 8):  # A skewed posterior gets a wider proposal and a longer chain.
+            proposal = stats.multivariate_t(mode, covariance * thin**0.3, df=12 / thin**0.7)
+            tried = proposal.rvs(DRAWS * thin, rng)
+            ratios = np.nan_to_num(density(tried) - proposal.logpdf(tried), nan=-np.inf)
+            if ratios.max() < np.median(ratios) + 1:
+                break
+        at = [int(np.argsort(ratios)[len(ratios) // 2])]
+        for new, chance in enumerate(np.log(rng.random(len(tried)))):
+            at.append(new if chance < ratios[new] - ratios[at[-1]] else at[-1])
+        return tried[at[thin::thin]]
+
+    def fitted(self, x, y, rng):
+        """A fit with every group that ArviZ needs, and its model."""
+        theta = self.draws(x, y, rng)
+        with pm.Model() as model:
+            data = {name: pm.Data(name, values) for name, values in x.items() if name != "end"}
+            own = pm.Normal("theta", 0, PRIOR, shape=len(self.truth))
+            made = self.pymc(
+                own[0] + own[1] * data["x1"] + own[2] * data["x2"], pm.math.exp(own[-1])
+            )
+            if self.is_censored:
+                pm.Censored("y", made[0].dist(**made[1]), None, x["end"], observed=y)
+            else:
+                made[0]("y", **made[1], observed=y)
+        return tree(
+            posterior={"theta": theta},
+            log_likelihood={"y": self.pointwise(theta, x, y)},
+            log_prior={"theta": stats.norm.logpdf(theta, 0, PRIOR)},
+            posterior_predictive={"y": self.simulate(theta, x, rng)},
+            observed_data={"y": y},
+        ), model
+
+    def correct(self, n, rng):
+        x = design(n, rng)
+        return self.fitted(x, self.simulate(self.truth, x, rng), rng)
+
+
+class Hierarchy:
+    """Groups of five normal values with a known noise of 1, around normal effects."""
+
+    def fitted(self, x, y, rng):
+        group = x["group"]
+        means = np.bincount(group, y) / 5
+        draws = hierarchy_draws(means, np.full(len(means), 5**-0.5), DRAWS, rng, PRIOR, PRIOR, 15)
+        with pm.Model() as model:
+            mu, tau = pm.Normal("mu", 0, PRIOR), pm.HalfNormal("tau", PRIOR)
+            theta = mu + tau * pm.Normal("z", shape=len(means))
+            pm.Normal("y", theta[pm.Data("group", group)], 1, observed=y)
+        priors = {"mu": stats.norm(0, PRIOR), "tau": stats.halfnorm(0, PRIOR)}
+        return tree(
+            posterior={name: draws[name] for name in ("mu", "tau", "z")},
+            log_likelihood={"y": stats.norm.logpdf(y, draws["theta"][:, group])},
+            log_prior={name: prior.logpdf(draws[name]) for name, prior in priors.items()},
+            posterior_predictive={"y": rng.normal(draws["theta"][:, group])},
+            observed_data={"y": y},
+        ), model
+
+    def correct(self, n, rng):
+        group = rng.permutation(n) // 5
+        return self.fitted({"group": group}, rng.normal(rng.normal(size=n // 5)[group]), rng)
+
+
+exp = pm.math.exp
+FAMILIES = {
+    "normal": Regression(stats.norm, lambda m, s: (pm.Normal, {"mu": m, "sigma": s}), True),
+    "Student-t": Regression(
+        lambda m, s: stats.t(4, m, s),
+        lambda m, s: (pm.StudentT, {"nu": 4, "mu": m, "sigma": s}),
+        True,
+    ),
+    "gamma": Regression(
+        lambda m, s: stats.gamma(s, scale=np.exp(m)),
+        lambda m, s: (pm.Gamma, {"alpha": s, "beta": exp(-m)}),
+        True,
+    ),
+    "logistic": Regression(
+        lambda m, s: stats.bernoulli(special.expit(m)), lambda m, s: (pm.Bernoulli, {"logit_p": m})
+    ),
+    "binomial": Regression(
+        lambda m, s: stats.binom(12, special.expit(m)),
+        lambda m, s: (pm.Binomial, {"n": 12, "logit_p": m}),
+    ),
+    "Poisson": Regression(
+        lambda m, s: stats.poisson(np.exp(m)), lambda m, s: (pm.Poisson, {"mu": exp(m)})
+    ),
+    "censored exponential": Regression(
+        lambda m, s: stats.expon(scale=np.exp(m)),
+        lambda m, s: (pm.Exponential, {"lam": exp(-m)}),
+        is_censored=True,
+    ),
+    "hierarchical normal": Hierarchy(),
+}

@@ -1,0 +1,70 @@
+"""Two dozen models, with draws that PyMC's samplers made. `deep_zoo.py` adds the deep audit."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from fits import REFERENCE, statuses
+from zoo import ZOO
+
+import bayescheck as bc
+from bayescheck.engine.case import Case
+from bayescheck.engine.points import take
+from bayescheck.engine.simulation import simulate_data
+
+NOT_SCALAR = {"predictive.loo_pit": "independent scalar observations"}
+ORDERED = {"sensitivity.prior_predictive": "restricts its prior"}
+SKIPPED = {
+    "mixture": ORDERED,
+    "ordinal": ORDERED,
+    "gaussian_process": NOT_SCALAR,
+    "bivariate": NOT_SCALAR,
+    "multinomial": NOT_SCALAR,
+    "autoregression": NOT_SCALAR | dict.fromkeys(["loo.elpd", "loo.waic"], "one observation"),
+    "custom_density": dict.fromkeys(["predictive.fit", *NOT_SCALAR, *ORDERED], "cannot simulate"),
+    "change_point": {"convergence.divergences": "records no divergences"},
+}
+each = pytest.mark.parametrize("name", ZOO)
+
+
+@cache
+def pair(name):
+    return bc.load(REFERENCE / "zoo" / f"{name}.nc"), ZOO[name]()
+
+
+@each
+@pytest.mark.parametrize("depth", ["quick", "standard"])
+def test_a_correct_model_passes_and_every_skip_has_a_true_reason(name, depth):
+    report = bc.audit(*pair(name), depth)
+    assert report.verdict == ("incomplete" if name == "custom_density" else "pass")
+    skipped = {f.code: f.message for f in report.findings if f.status == "skipped"}
+    assert set(skipped) == set(SKIPPED.get(name, {}))
+    assert all(reason in skipped[code] for code, reason in SKIPPED.get(name, {}).items())
+    assert statuses(report, "input.model") == {"note" if name == "change_point" else "pass"}
+
+
+@each
+def test_draws_that_miss_the_data_never_pass(name):
+    case = Case(*pair(name))
+    vectors, model = case.posterior.vectors, case.model
+    step = 8 * vectors.std(axis=0) * np.resize([1, -1], vectors.shape[1])
+    point = model.space.constrain(vectors + step)[0]
+    moved = model.as_fit(model.reported(point, model.free), 4, case.fit)
+    expected = {"skipped"} if name == "custom_density" else {"warn", "fail"}
+    assert statuses(bc.audit(moved, model, "quick", only="predictive"), "predictive") & expected
+
+
+@pytest.mark.parametrize("name", [name for name in ZOO if name != "custom_density"])
+def test_simulated_data_lie_in_the_models_support(name):
+    case = Case(*pair(name))
+    point = take(case.point, slice(50))
+    data, usable = simulate_data(case.model, point, np.random.default_rng(0))
+    assert usable.all()
+    assert np.isfinite(case.model.log_density(case.model.likelihood, point | data)).all()
+
+
+@pytest.mark.parametrize("name", ["tobit", "bambi_hierarchy"])
+def test_a_deep_audit(name):
+    report = bc.audit(*pair(name), "deep", n_sims=30)
+    assert report.verdict == "pass"
+    assert statuses(report, "calibration.sbc") == statuses(report, "calibration.ppp") == {"pass"}
