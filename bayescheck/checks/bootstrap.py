@@ -23,6 +23,7 @@ from bayescheck.fit.draws import Names
 CODE = "calibration.bootstrap"
 METHODS = ("nonparametric", "parametric", "jackknife")
 MOST_LEFT_OUT = 300
+MOST_PIVOTS = 2000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -42,6 +43,7 @@ def bootstrap(
     *,
     n_boot: int | None = None,
     level: float = 0.95,
+    studentise: bool = True,
     estimate: str | None = None,
     groups: Any = None,
     var_names: Names = None,
@@ -54,6 +56,7 @@ def bootstrap(
     Call it as `bootstrap(fit, model)`, or as `bootstrap(data, statistic)` with a table, an array
     or a tuple of paired arrays. A model's `estimate` is the "mle" or, by default if it has group
     effects, the posterior "mean". `method` is "nonparametric", "parametric" or "jackknife".
+    `studentise=False` leaves out the interval that needs a standard error for every resample.
     """
     check_choice("method", method, METHODS)
     check_choice("estimate", estimate or "mle", ("mle", "mean"))
@@ -76,19 +79,27 @@ def bootstrap(
         )
     n_boot = (10_000 if callable(model) else 1000) if n_boot is None else n_boot
     check_count("n_boot", n_boot, 50, 10**6)
-    own, rng = estimator(np.ones((1, estimator.n), dtype=int), True)[0], np.random.default_rng(seed)
+    own, rng = estimator([np.arange(estimator.n)], studentise)[0], np.random.default_rng(seed)
     if not np.isfinite(own[0]).all():
         raise InputError("The estimate is undefined on the data as they are. Check for NaN.")
     if method == "jackknife":
         return _jackknife(estimator, own[0], level, rng)
     found = np.vstack(
         [
-            _resampled(estimator, method, part.stop - part.start, rng)
+            _resampled(
+                estimator,
+                method,
+                part.stop - part.start,
+                rng,
+                studentise and part.start < MOST_PIVOTS,
+            )
             for part in _parts(estimator, n_boot)
         ]
     )
     sound = _sound(found[:, 0])
-    columns = _intervals(own, found[sound], level)
+    columns = _percentile(own[0], found[sound, 0], level)
+    if studentise:
+        columns |= _studentised(own, found[:MOST_PIVOTS][sound[:MOST_PIVOTS]], level)
     if method == "nonparametric":
         columns |= _bca(own[0], found[sound, 0], _left_out(estimator, rng), level)
     return _result(estimator, columns, found[:, 0], level)
@@ -99,12 +110,12 @@ def _parts(estimator: Estimator, total: int) -> Any:
     return track(parts, "Resamples", len(parts), parts[0].stop)
 
 
-def _resampled(estimator: Any, method: str, size: int, rng: np.random.Generator) -> np.ndarray:
+def _resampled(
+    estimator: Any, method: str, size: int, rng: np.random.Generator, errors: bool
+) -> np.ndarray:
     if method == "parametric":
-        return estimator.under(estimator.simulated(size, rng), True)
-    return estimator(
-        rng.multinomial(estimator.n, np.full(estimator.n, 1 / estimator.n), size), True
-    )
+        return estimator.under(estimator.simulated(size, rng), errors)
+    return estimator(rng.integers(estimator.n, size=(size, estimator.n)), errors)
 
 
 def _sound(estimates: np.ndarray) -> np.ndarray:
@@ -117,28 +128,32 @@ def _sound(estimates: np.ndarray) -> np.ndarray:
 def _left_out(estimator: Estimator, rng: np.random.Generator) -> np.ndarray:
     """The estimate without each unit, or without each of a few hundred random bundles of them."""
     size = min(estimator.n, MOST_LEFT_OUT)
-    bundles, each = rng.permutation(estimator.n) % size, np.arange(size)[:, None]
-    return np.vstack(
-        [estimator(1 * (bundles != each[part]), False)[:, 0] for part in _parts(estimator, size)]
+    bundles = rng.permutation(estimator.n) % size
+    kept = (
+        [np.flatnonzero(bundles != at) for at in range(size)[part]]
+        for part in _parts(estimator, size)
     )
+    return np.vstack([estimator(some, False)[:, 0] for some in kept])
 
 
 def _ends(name: str, ends: Any) -> dict[str, np.ndarray]:
     return {f"{name}_low": ends[0], f"{name}_high": ends[1]}
 
 
-def _intervals(own: np.ndarray, found: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    estimates, tails = found[:, 0], [(1 - level) / 2, (1 + level) / 2]
-    with np.errstate(all="ignore"):
-        pivots = np.nan_to_num((estimates - own[0]) / found[:, 1], posinf=np.inf, neginf=-np.inf)
-        pivots = np.quantile(pivots, tails[::-1], axis=0, method="nearest")
+def _percentile(own: np.ndarray, estimates: np.ndarray, level: float) -> dict[str, np.ndarray]:
     return {
-        "estimate": own[0],
+        "estimate": own,
         "se": estimates.std(axis=0, ddof=1),
-        "bias": estimates.mean(axis=0) - own[0],
-        **_ends("percentile", np.quantile(estimates, tails, axis=0)),
-        **_ends("studentised", own[0] - pivots * own[1]),
+        "bias": estimates.mean(axis=0) - own,
+        **_ends("percentile", np.quantile(estimates, [(1 - level) / 2, (1 + level) / 2], axis=0)),
     }
+
+
+def _studentised(own: np.ndarray, found: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    with np.errstate(all="ignore"):
+        pivots = np.nan_to_num((found[:, 0] - own[0]) / found[:, 1], posinf=np.inf, neginf=-np.inf)
+        pivots = np.quantile(pivots, [(1 + level) / 2, (1 - level) / 2], axis=0, method="nearest")
+        return _ends("studentised", own[0] - pivots * own[1])
 
 
 def _bca(own: np.ndarray, estimates: np.ndarray, left_out: np.ndarray, level: float) -> dict:

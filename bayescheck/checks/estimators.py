@@ -22,8 +22,8 @@ class Estimator(Protocol):
     n: int
     labels: list[str]
 
-    def __call__(self, counts: np.ndarray, errors: bool) -> np.ndarray:
-        """For each row of counts of the units: estimates and, if asked for, standard errors."""
+    def __call__(self, samples: Any, errors: bool) -> np.ndarray:
+        """For each sample of the units' positions: estimates and, if asked for, standard errors."""
 
 
 class OfData:
@@ -41,30 +41,24 @@ class OfData:
                 "least three rows."
             )
         self.n, self.statistic = min(lengths), statistic
-        value = self._at(np.arange(self.n))
+        value = self._at([np.arange(self.n)])[0]
         self.labels = (
             ["statistic"] if len(value) == 1 else [f"statistic[{i}]" for i in range(len(value))]
         )
 
-    def _at(self, rows: np.ndarray) -> np.ndarray:
+    def _at(self, samples: Any) -> np.ndarray:
+        columns = [[part.take(rows, axis=0) for rows in samples] for part in self.parts]
         with np.errstate(all="ignore"):
-            return np.ravel(
-                self.statistic(*(part.take(rows, axis=0) for part in self.parts))
-            ).astype(float)
+            return np.array(list(map(self.statistic, *columns)), float).reshape(len(samples), -1)
 
-    def __call__(self, counts: np.ndarray, errors: bool) -> np.ndarray:
-        found = np.full((len(counts), 2, len(self.labels)), np.nan)
-        k = min(self.n, INNER_GROUPS)
-        fold = np.random.default_rng(0).permutation(self.n) % k
-        for row, own in zip(found, counts, strict=True):
-            rows = np.repeat(np.arange(self.n), own)
-            row[0] = self._at(rows)
-            if errors:  # By a jackknife over a few groups of rows.
-                folds = np.resize(fold, len(rows))
-                row[1] = np.std([self._at(rows[folds != at]) for at in range(k)], 0) * np.sqrt(
-                    k - 1
-                )
-        return found
+    def __call__(self, samples: Any, errors: bool) -> np.ndarray:
+        estimates = self._at(samples)
+        if not errors:
+            return np.stack([estimates, np.nan * estimates], axis=1)
+        k = min(self.n, INNER_GROUPS)  # A jackknife over a few groups of rows.
+        folds = np.random.default_rng(0).permutation(self.n) % k
+        without = [self._at(np.asarray(samples)[:, folds != at]) for at in range(k)]
+        return np.stack([estimates, np.std(without, axis=0) * np.sqrt(k - 1)], axis=1)
 
 
 class OfModel:
@@ -99,8 +93,9 @@ class OfModel:
     def _matrix(self, vectors: np.ndarray) -> np.ndarray:
         return np.column_stack(list(self._series(self.model.space.constrain(vectors)[0]).values()))
 
-    def __call__(self, counts: np.ndarray, errors: bool) -> np.ndarray:
-        return self.under([self.units.weighted(own) for own in counts], errors)
+    def __call__(self, samples: Any, errors: bool) -> np.ndarray:
+        counts = [np.bincount(rows, minlength=self.n) for rows in samples]
+        return self.under(list(map(self.units.weighted, counts)), errors)
 
     def under(self, settings: Sequence[Setting], errors: bool) -> np.ndarray:
         if self.maximiser is None:

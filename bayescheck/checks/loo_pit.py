@@ -10,7 +10,7 @@ from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding, Status, graded
 from bayescheck.common.result import Result
-from bayescheck.common.text import number, percent
+from bayescheck.common.text import p_is, percent
 from bayescheck.engine.case import SEED, Case
 from bayescheck.engine.points import Point, spread, take
 from bayescheck.fit.draws import FitLike
@@ -94,7 +94,7 @@ def _sums(case: Case, outcome: Outcome, draws: int, seed: int) -> np.ndarray:
 def _finding(case: Case, outcome: Outcome, pit: np.ndarray, p: float, alpha: float) -> Finding:
     shaky = np.mean(case.summary(outcome).k > k_limit(case.fit.n_draws))
     held = f"90% leave-one-out intervals hold {percent(np.mean(np.abs(pit - 0.5) < 0.45))}"
-    held += f" of {outcome.name} (test of uniformity: p = {number(p)})."
+    held += f" of {outcome.name} (test of uniformity: {p_is(p)})."
     if shaky > 0.15 or np.isnan(p):
         message = (
             f"LOO-PIT is unreliable for {outcome.name}: Pareto k is high at {percent(shaky)} of it."

@@ -17,7 +17,7 @@ from bayescheck.common.errors import InputError, check_between, check_count
 from bayescheck.common.findings import Finding, status_of
 from bayescheck.common.result import Result
 from bayescheck.common.tables import Table
-from bayescheck.common.text import listing, number, percent, plural
+from bayescheck.common.text import listing, number, p_is, percent, plural
 from bayescheck.engine.case import SEED, Case
 from bayescheck.engine.checkpoint import Checkpoint
 from bayescheck.engine.experiments import ABSURD, Experiment, Measured, Trial
@@ -209,8 +209,8 @@ def _verdict(table: pd.DataFrame, n: int, alpha: float) -> Finding:
             "ignores some of the data or has the wrong noise"
         )
     message = (
-        f"The inference is not calibrated: {reading}. Affected: {listing(bad.index)} (adjusted p "
-        f"= {least:.1g}, {plural(n, 'simulation')})."
+        f"The inference is not calibrated: {reading}. Affected: {listing(bad.index)} (adjusted "
+        f"{p_is(least)}, {plural(n, 'simulation')})."
     )
     advice = (
         "Compare the priors and the likelihood with how the data arise. If they match, the "

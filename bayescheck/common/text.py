@@ -18,6 +18,10 @@ def number(value: float) -> str:
     return f"{value:.1f}".removesuffix(".0")
 
 
+def p_is(value: float) -> str:
+    return "p < 1e-6" if value < 1e-6 else f"p = {value:.2g}"
+
+
 def cell(value: object) -> str:
     if value is None:
         return "undefined"

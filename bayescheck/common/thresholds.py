@@ -7,7 +7,7 @@ from bayescheck.common.errors import check_between
 # How the audit spends its false-alarm rate. The rest is held back for alarms that are not tests,
 # such as a stray divergence.
 SHARES = {
-    "misfit": 0.72,
+    "misfit": 0.76,
     "pit": 0.04,
     "convergence": 0.04,
     "sensitivity": 0.04,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy import special
 
 from bayescheck.common.parallel import spans, threaded
 from bayescheck.numerics.psis import smooth_tails, tail_length
@@ -15,7 +16,8 @@ from bayescheck.numerics.psis import smooth_tails, tail_length
 Tile = tuple[slice, slice, np.ndarray]
 """Draws, observations and their values."""
 
-CACHE_CELLS = 2**17
+CACHE_CELLS = 2**18
+TAME = 340
 MOST_TAIL_CELLS = 2 * 10**8
 
 
@@ -47,15 +49,15 @@ def summarise(tiles: Iterable[Tile], n_draws: int, n_points: int, r_eff: float) 
     total = np.zeros(n_draws)
     for draws, points, values in tiles:
         total[draws] += sums.add(points.start, values)
-    elpd, mcse, k, log_cap = np.hstack(list(threaded(sums.loo, spans(n_points, 128))))
+    elpd, mcse, k, log_cap, lppd = np.hstack(list(threaded(sums.finish, spans(n_points, 256))))
     return Pointwise(
-        elpd=elpd,
+        elpd=elpd + sums.centre,
         mcse=mcse / np.sqrt(r_eff),
         k=k,
-        log_cap=log_cap,
-        lppd=sums.peak + np.log(sums.density / n_draws),
-        mean=sums.mean,
-        variance=sums.squares / max(1, n_draws - 1),
+        log_cap=log_cap - sums.centre,
+        lppd=lppd + sums.centre,
+        mean=sums.centre - sums.first / n_draws,
+        variance=np.maximum(sums.second - sums.first**2 / n_draws, 0) / max(1, n_draws - 1),
         invalid=sums.invalid,
         total=total,
     )
@@ -81,17 +83,18 @@ def unit_sums(
 
 
 class _Sums:
+    """Log ratios are taken against each observation's first draw, which keeps them small."""
+
     def __init__(self, n_draws: int, n_points: int, r_eff: float) -> None:
         # Autocorrelation lengthens the tail, but only as far as memory allows.
         affordable = max(tail_length(n_draws), MOST_TAIL_CELLS // n_points)
         self.kept = min(tail_length(n_draws, r_eff), affordable) + 1
         self.n_draws = n_draws
-        self.lowest = np.empty((n_points, self.kept))
-        self.seen = np.zeros(n_points, dtype=int)
-        self.invalid = np.zeros(n_points, dtype=int)
-        self.mean, self.squares, self.density, self.body, self.body2 = np.zeros((5, n_points))
-        self.peak = np.full(n_points, -np.inf)
-        self.cutoff = np.full(n_points, np.inf)
+        self.highest = np.empty((n_points, self.kept))
+        self.seen, self.invalid = np.zeros((2, n_points), dtype=int)
+        self.centre, self.first, self.second = np.zeros((3, n_points))
+        self.body = np.full((3, n_points), -np.inf)
+        """The `_log_sums` of the log ratios that are not among the highest."""
 
     def add(self, first: int, values: np.ndarray) -> np.ndarray:
         """Take in one tile and return its sum for each draw."""
@@ -105,60 +108,60 @@ class _Sums:
 
     def _add(self, at: slice, values: np.ndarray) -> np.ndarray:
         held = min(self.seen[at.start], self.kept)
-        merged = np.empty((values.shape[1], held + len(values)))
-        merged[:, :held] = self.lowest[at, :held]
-        fresh = merged[:, held:]
+        merged = np.empty((values.shape[1], len(values) + held))
+        fresh = merged[:, : len(values)]
         fresh[:] = values.T
+        merged[:, len(values) :] = self.highest[at, self.kept - held :]
+        if not held:
+            self.centre[at] = np.where(np.isfinite(fresh[:, 0]), fresh[:, 0], 0)
         total = fresh.sum(axis=0)
+        np.subtract(self.centre[at, None], fresh, out=fresh)
         if not np.isfinite(total).all():
             bad = ~np.isfinite(fresh)
             self.invalid[at] += bad.sum(axis=1)
             fresh[bad] = 0
-        self._add_moments(at, fresh)
-        self._add_ratios(at, merged)
+        self.first[at] += fresh.sum(axis=1)
+        self.second[at] += np.vecdot(fresh, fresh)
         self.seen[at] += len(values)
+        self._keep_highest(at, merged)
         return total
 
-    def _add_moments(self, at: slice, fresh: np.ndarray) -> None:
-        before, added = self.seen[at.start], fresh.shape[1]
-        mean = fresh.mean(axis=1)
-        work = fresh - mean[:, None]
-        step = mean - self.mean[at]
-        self.squares[at] += np.vecdot(work, work) + step**2 * before * added / (before + added)
-        self.mean[at] += step * added / (before + added)
-        peak = np.maximum(self.peak[at], fresh.max(axis=1))
-        np.exp(np.subtract(fresh, peak[:, None], out=work), out=work)
-        self.density[at] = self.density[at] * np.exp(self.peak[at] - peak) + work.sum(axis=1)
-        self.peak[at] = peak
+    def _keep_highest(self, at: slice, merged: np.ndarray) -> None:
+        if (spare := merged.shape[1] - self.kept) > 0:
+            merged.partition(spare, axis=1)
+            sums = _log_sums(merged[:, :spare], self.second[at].max() < TAME**2)
+            self.body[:, at] = np.logaddexp(self.body[:, at], sums)
+        self.highest[at, -merged.shape[1] :] = merged[:, -self.kept :]
 
-    def _add_ratios(self, at: slice, merged: np.ndarray) -> None:
-        """Keep the lowest log-likelihoods; sum the others' ratios relative to the cutoff's."""
-        if merged.shape[1] >= self.kept:
-            merged.partition(self.kept - 1, axis=1)
-            cutoff = merged[:, self.kept - 1].copy()
-            ratios = np.subtract(cutoff[:, None], merged[:, self.kept :])
-            np.exp(ratios, out=ratios)
-            rescale = np.exp(cutoff - self.cutoff[at])
-            self.body[at] = self.body[at] * rescale + ratios.sum(axis=1)
-            self.body2[at] = self.body2[at] * rescale**2 + np.vecdot(ratios, ratios)
-            self.cutoff[at] = cutoff
-        self.lowest[at, : merged.shape[1]] = merged[:, : self.kept]
-
-    def loo(self, at: slice) -> np.ndarray:
-        tails = np.sort(-self.lowest[at], axis=1)
-        body, body2 = self.body[at] + 1, self.body2[at] + 1
+    def finish(self, at: slice) -> np.ndarray:
+        """Rows of elpd, its error, k, the largest smoothed log ratio, and lppd."""
+        tails = np.sort(self.highest[at], axis=1)
+        cutoff = tails[:, 0]
+        body, body2 = 1 + np.exp(self.body[:2, at] - [cutoff, 2 * cutoff])
         smoothed, k = smooth_tails(tails, body)
         top = smoothed.max(axis=1, initial=0.0)
         shrink = np.exp(-top)
         weights = np.exp(smoothed - top[:, None])
         mass = body * shrink + weights.sum(axis=1)
         # Weight times likelihood is 1 for every draw that was not smoothed.
-        plain = self.n_draws - self.kept + 1
+        plain, falls = self.n_draws - self.kept + 1, cutoff[:, None] - tails
         with np.errstate(all="ignore"):
-            products = np.exp(smoothed - (tails[:, 1:] - tails[:, :1]))
+            products = np.exp(smoothed + falls[:, 1:])
             product = plain + products.sum(axis=1)
-            error = ((products / product[:, None] - weights / mass[:, None]) ** 2).sum(axis=1)
+            gaps = products / product[:, None] - weights / mass[:, None]
             scale = shrink / mass
-            error += plain / product**2 - 2 * body * scale / product + body2 * scale**2
-            elpd = np.log(product / mass) - top - tails[:, 0]
-        return np.stack([elpd, np.sqrt(np.maximum(error, 0)), k, top + tails[:, 0]])
+            error = np.vecdot(gaps, gaps) + plain / product**2
+            error += body2 * scale**2 - 2 * body * scale / product
+            elpd = np.log(product / mass) - top - cutoff
+        density = np.logaddexp(self.body[2, at], np.log(np.exp(falls).sum(axis=1)) - cutoff)
+        lppd = density - np.log(self.n_draws)
+        return np.stack([elpd, np.sqrt(np.maximum(error, 0)), k, top + cutoff, lppd])
+
+
+def _log_sums(log_ratios: np.ndarray, is_tame: bool) -> np.ndarray:
+    """Of the ratios, their squares and their reciprocals. Where none can overflow, by one exp."""
+    if not is_tame:
+        return np.array([special.logsumexp(power * log_ratios, axis=1) for power in (1, 2, -1)])
+    ratios = np.exp(log_ratios, out=log_ratios)
+    sums = [ratios.sum(axis=1), np.vecdot(ratios, ratios)]
+    return np.log([*sums, np.divide(1, ratios, out=ratios).sum(axis=1)])

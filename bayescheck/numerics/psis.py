@@ -48,21 +48,23 @@ def fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _sum_log1m(theta: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Sum of log(1 - theta x) over each row of x, for each of that row's thetas.
 
-    Logarithms are the cost of the fit. A product of four factors is a quartic in theta, so one
-    matrix product and one logarithm do the work of four. Each product takes one factor from each
-    quarter of the sorted row, which keeps it away from zero.
+    Logarithms are the cost of the fit. A product of four factors is a quartic in theta, which a
+    matrix product evaluates; and one logarithm serves four of those. Each product takes factors
+    from all along the sorted row, which keeps it away from zero and from overflow.
     """
     rows, n = x.shape
-    padded = np.zeros((rows, -(-n // 4) * 4))
+    padded = np.zeros((rows, -(-n // 16) * 16))
     padded[:, :n] = x
-    terms = np.zeros((rows, 5, padded.shape[1] // 4))
-    terms[:, 0] = 1
-    for degree, quarter in enumerate(np.split(padded, 4, axis=1), 1):
-        terms[:, 1 : degree + 1] -= terms[:, :degree] * quarter[:, None]
+    a, b, c, d = padded.reshape(rows, 4, -1).swapaxes(0, 1).copy()
+    ab, cd, low, high = a * b, c * d, a + b, c + d
+    terms = [np.ones_like(a), low + high, ab + cd + low * high, ab * high + cd * low, ab * cd]
     square = theta * theta
-    powers = np.stack([np.ones_like(theta), theta, square, square * theta, square * square], -1)
-    products = powers @ terms
-    return np.log(products, out=products).sum(axis=2)
+    powers = np.stack([np.ones_like(theta), -theta, square, -square * theta, square * square], 1)
+    first, *rest = np.split(np.stack(terms, 1).mT, 4, axis=1)
+    products = first @ powers
+    for quarter in rest:
+        products *= quarter @ powers
+    return np.log(products, out=products).sum(axis=1)
 
 
 def smooth_tails(tails: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Correct models with weak priors, their data, and posterior draws that need no compiled sampler."""
+"""Correct models with weak priors, their data, and posterior draws that need no compiling."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

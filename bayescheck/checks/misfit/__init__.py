@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from bayescheck.checks.misfit import plots
-from bayescheck.checks.misfit.battery import FEWEST, Battery, Test
+from bayescheck.checks.misfit.battery import FEWEST, FITTED, Battery, Test
+from bayescheck.checks.misfit.causes import explains
 from bayescheck.checks.misfit.wording import KINDS, Words, effect_words
 from bayescheck.common.charts import Chart
 from bayescheck.common.errors import Unavailable
-from bayescheck.common.findings import Finding, Status, skipped
+from bayescheck.common.findings import Finding, Status, skipped, worst_first
 from bayescheck.common.result import Result
-from bayescheck.common.text import number, plural
+from bayescheck.common.text import number, p_is, plural
 from bayescheck.engine import residuals as source
 from bayescheck.engine.case import SEED, Case
 from bayescheck.engine.covariates import covariates, predictors
@@ -73,8 +74,10 @@ def misfit(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Misfi
     case.check_plain()
     subjects, findings = _observed(case, seed)
     scored = _scored([*subjects, *_effects(case, seed)])
-    alarms = _leading([item for item in scored if item.adjusted < case.limits.budget("misfit")])
-    findings = [_finding(case, item, _cause(item, alarms)) for item in alarms] + findings
+    alarms = _strongest([item for item in scored if item.adjusted < case.limits.budget("misfit")])
+    families = _families(alarms)
+    findings = [f for family in families for f in _findings(case, family, alarms)] + findings
+    alarms = [item for family in families for item in family]
     for subject in subjects:
         if not any(item.subject is subject for item in alarms):
             findings.append(_passed(subject, [item for item in scored if item.subject is subject]))
@@ -143,26 +146,46 @@ def _scored(subjects: list[Subject]) -> list[Scored]:
     return sorted(scored, key=lambda item: (item.adjusted, -abs(item.test.z)))
 
 
-def _leading(alarms: list[Scored]) -> list[Scored]:
-    """The strongest few of each kind, with the likeliest cause first."""
+def _strongest(alarms: list[Scored]) -> list[Scored]:
+    """A few of each kind."""
     seen: Counter = Counter()
     kept = []
-    for item in sorted(alarms, key=lambda item: -_priority(item)):
+    for item in sorted(alarms, key=lambda item: -abs(item.test.z)):
         seen[item.subject.name, item.kind] += 1
         if seen[item.subject.name, item.kind] <= MOST_OF_A_KIND:
             kept.append(item)
     return kept
 
 
-def _priority(item: Scored) -> float:
-    return abs(item.test.z)
+def _explains(cause: Scored, symptom: Scored) -> bool:
+    if cause.subject is symptom.subject:
+        return explains(cause.subject.battery, cause.test, symptom.test)
+    # Effects of the wrong shape are shrunk unevenly, which shows against the fitted values.
+    return cause.subject.is_effect and [c.name for c in symptom.test.against] == [FITTED]
 
 
-def _cause(item: Scored, alarms: list[Scored]) -> str:
-    """A gross fault sets off weaker alarms of every kind."""
-    first = next(other for other in alarms if other.subject is item.subject)
-    source = first if abs(first.test.z) > 2.5 * abs(item.test.z) else item
-    return f"{item.subject.name}: {KINDS[source.kind].cause}"
+def _families(alarms: list[Scored]) -> list[list[Scored]]:
+    """Each likely cause, followed by its symptoms. The strongest family is first."""
+    families: dict[Scored, list[Scored]] = {}
+    for item in alarms:
+        chain = [item]
+        while cause := next(
+            (c for c in alarms if c not in chain and _explains(c, chain[-1])), None
+        ):
+            chain.append(cause)
+        root = next((link for link in chain if link in families), chain[-1])
+        families.setdefault(root, [root]).extend([item] * (item is not root))
+    return list(families.values())
+
+
+def _findings(case: Case, family: list[Scored], alarms: list[Scored]) -> list[Finding]:
+    """A cause is as grave as its worst symptom. A gross fault sets off weak alarms of any kind."""
+    root = family[0]
+    first = next(other for other in alarms if other.subject is root.subject)
+    source = first if abs(first.test.z) > 2.5 * max(abs(i.test.z) for i in family) else root
+    cause = f"{source.subject.name}: {KINDS[source.kind].cause}"
+    lead, *rest = findings = [_finding(case, item, cause) for item in family]
+    return [replace(lead, status=worst_first(findings)[0].status) if lead.is_alarm else lead, *rest]
 
 
 def _finding(case: Case, item: Scored, cause: str) -> Finding:
@@ -178,8 +201,7 @@ def _finding(case: Case, item: Scored, cause: str) -> Finding:
         status, message = "note", f"{message} This is real, but too small to matter."
     elif item.size >= case.limits.misfit_fail and item.adjusted < DECISIVE:
         status = "fail"
-    chance = "p < 1e-6" if item.adjusted < 1e-6 else f"p = {item.adjusted:.1g}"
-    message += f" (z = {test.z:.1f}; {chance}, allowing for all the tests.)"
+    message += f" (z = {test.z:.1f}; {p_is(item.adjusted)}, allowing for all the tests.)"
     return Finding(f"predictive.{item.kind}", status, message, advice, item.adjusted, cause)
 
 

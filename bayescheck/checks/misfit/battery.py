@@ -15,6 +15,7 @@ from bayescheck.numerics import discrepancy as stat
 FEWEST = 8
 MOST_CROSSED = 8
 WINSOR = 3.5
+FITTED = "the fitted values"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ class Battery:
         fitted = self.residuals.fitted
         if fitted is None or not np.ptp(fitted, axis=1).all():
             return
-        named = Covariate("the fitted values", fitted.mean(axis=0), used=True)
+        named = Covariate(FITTED, fitted.mean(axis=0), used=True)
         line = stat.unit(_linked(fitted, self.is_whole))
         curve = stat.unit(line * line, line)
         if self.is_binary:

@@ -82,9 +82,10 @@ class Words:
 
     def tails(self, test: Test) -> tuple[str, str]:
         limit, share = (2.576, 0.01) if test.z > 0 else (1.96, 0.05)
+        beyond = np.mean(np.abs(self.typical - self.typical.mean()) > limit * self.typical.std())
         outside = (
-            f"{percent(np.mean(np.abs(self.typical) > limit))} of the values lie outside "
-            f"their {percent(1 - share)} interval"
+            f"{percent(beyond)} of the residuals lie beyond {limit:.1f} of their standard "
+            f"deviations, where {percent(share)} should"
         )
         if test.z > 0:
             return (
@@ -258,23 +259,23 @@ class Kind(NamedTuple):
 
 NOISE, MEAN, ORDER = "the shape of the noise", "the predictors", "the order of the data"
 KINDS = {
-    "bias": Kind(0.5, MEAN),
+    "bias": Kind(0.3, MEAN),
     "dispersion": Kind(1, NOISE),
-    "outlier": Kind(1, NOISE),
+    "outlier": Kind(0.7, NOISE),
     "skew": Kind(1, NOISE),
-    "tails": Kind(1, NOISE),
+    "tails": Kind(0.7, NOISE),
     "zeros": Kind(1, NOISE),
     "bounds": Kind(0.3, NOISE),
     "trend": Kind(1.5, MEAN),
     "curvature": Kind(2, MEAN),
     "calibration": Kind(2, MEAN),
-    "interaction": Kind(1, MEAN),
-    "spread": Kind(2.5, NOISE),
+    "interaction": Kind(1.8, MEAN),
+    "spread": Kind(2.2, NOISE),
     "groups": Kind(1, MEAN),
-    "group_spread": Kind(1, NOISE),
-    "group_slopes": Kind(1, MEAN),
+    "group_spread": Kind(0.7, NOISE),
+    "group_slopes": Kind(1.9, MEAN),
     "autocorrelation": Kind(1, ORDER),
     "shift": Kind(1, ORDER),
-    "drift": Kind(0.5, ORDER),
-    "effects": Kind(2, "the group effects"),
+    "drift": Kind(0.8, ORDER),
+    "effects": Kind(3, "the group effects"),
 }
