@@ -116,3 +116,13 @@ def test_one_prior_at_a_time_and_derived_quantities():
     assert found.by_prior.loc["a", "a"] > 0.2 > 0.01 > found.by_prior.loc["a", "b"]
     assert found.table.loc["twice", "prior"] == pytest.approx(found.table.loc["a", "prior"])
     assert 0 < found.table.loc["a", "prior_mcse"] < 0.05
+
+
+def test_the_error_of_a_sensitivity_is_its_spread_over_seeds():
+    y = np.random.default_rng(0).normal(1, 1, 30)
+    rows = [
+        bc.power_scale(normal_mean(y, (0, 0.5), seed=seed)[0]).table.iloc[0] for seed in range(40)
+    ]
+    for name in ("prior", "likelihood"):
+        stated = np.mean([row[f"{name}_mcse"] for row in rows])
+        assert np.std([row[name] for row in rows]) == pytest.approx(stated, rel=0.3)

@@ -138,8 +138,7 @@ def _measure(
     if quantities:
         derived = evaluated(quantities, {name: fit.values(name) for name in fit.posterior})
         sets.append(("", list(derived), np.array(list(derived.values()))))
-    with np.errstate(all="ignore"):
-        results = [sensitivity(draws, weights) for _, _, draws in sets]
+    results = [sensitivity(draws, weights, fit.r_eff) for _, _, draws in sets]
     value, error = (np.hstack(parts) for parts in zip(*results, strict=True))
     labels = [label for _, own, _ in sets for label in own]
     return labels, [name for name, own, _ in sets for _ in own], value, error

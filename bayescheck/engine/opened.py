@@ -103,6 +103,8 @@ class Opened(Program):
         return term
 
     def pointwise(self, name: str) -> Graph:
+        if name in self.observed and not self.is_joint(name):
+            return self.term(name)
         return self.graph(("pointwise", name), lambda: [self.pointwise_graph(name)], True)
 
     def pointwise_shape(self, name: str) -> tuple[int, ...]:
@@ -116,12 +118,7 @@ class Opened(Program):
 
     def log_density(self, names: Sequence[str], point: Point) -> np.ndarray:
         """The sum of these terms at each draw."""
-        graphs = (
-            self.term(name)
-            if name not in self.observed or self.is_joint(name)
-            else self.pointwise(name)
-            for name in names
-        )
+        graphs = map(self.term, names)
         return sum((g.over(point, reduce=summed)[0] for g in graphs), np.zeros(count(point)))
 
     def is_joint(self, name: str) -> bool:

@@ -65,8 +65,7 @@ def residuals(case: Case, outcome: Outcome, seed: Any) -> Residuals:
             response.centre(some, rng),
         ]
         if has_zeros:
-            below, upto = response.cdf(some, np.zeros(1))
-            found.append(upto - below)
+            found.append(response.chance(some, np.zeros(1)))
         return [array.reshape(len(array), -1) for array in found]
 
     z, replicates, fitted, *zeros = gathered(response.program.blocks(work, point, seed))
@@ -118,7 +117,7 @@ def prior_scores(case: Case, name: str, seed: Any = SEED) -> np.ndarray | None:
         return None
     response, size = model.response(name), model.size(name)
     if response.family in ("FlatRV", "HalfFlatRV") or not (
-        response.has_cdf or response.family == "MvNormalRV"
+        response.family in ("NormalRV", "MvNormalRV") or response.has_cdf
     ):
         return None
     blocks = model.blocks(partial(scores, response), some_draws(case, size), seed)

@@ -111,12 +111,24 @@ class Response:
         at = np.broadcast_to(at, (count(point), *self.shape))
         upto = np.exp(graph(point | {self.name: at})[0])
         if self.program.is_discrete(self.name):
-            return np.exp(graph(point | {self.name: at - 1})[0]), upto
+            return np.maximum(upto - self.chance(point, at), 0), upto
         if hasattr(self.rv.owner.op, "rng_fn"):
             return upto, upto
         # A composite distribution can have atoms, as censored and hurdle ones do.
         just_below = at - 1e-12 * np.maximum(np.abs(at), 1e-200)
         return np.exp(graph(point | {self.name: just_below})[0]), upto
+
+    def chance(self, point: Point, at: np.ndarray) -> np.ndarray:
+        """The probability of exactly this value."""
+        if not self.program.is_discrete(self.name):
+            below, upto = self.cdf(point, at)
+            return upto - below
+        at = np.broadcast_to(at, (count(point), *self.shape))
+        graph = self.program.term(self.name)
+        if at.strides[0]:
+            return np.exp(graph(point | {self.name: at})[0])
+        others = {name: values for name, values in point.items() if name != self.name}
+        return np.exp(graph(others, given={self.name: at[0]})[0])
 
     @cached_property
     def _mean(self) -> Graph | None:

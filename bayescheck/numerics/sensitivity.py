@@ -6,7 +6,6 @@ from bayescheck.common.parallel import spans, threaded
 from bayescheck.numerics.psis import smooth
 
 POWERS = (0.99, 1.01)
-BATCHES = 6
 
 
 def scaling_weights(log_density: np.ndarray) -> tuple[np.ndarray, float]:
@@ -15,50 +14,81 @@ def scaling_weights(log_density: np.ndarray) -> tuple[np.ndarray, float]:
     return np.stack([fit.weights for fit in fits]), max(fit.k for fit in fits)
 
 
-def sensitivity(draws: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sensitivity(
+    draws: np.ndarray, weights: np.ndarray, r_eff: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Sensitivities and their Monte Carlo errors, as (component, parameter).
 
-    `draws` is (parameter, draw) and `weights` is (component, power, draw). The error comes from
-    the spread between consecutive batches of draws.
+    `draws` is (parameter, draw) and `weights` is (component, power, draw).
     """
-    batches = spans(draws.shape[1], draws.shape[1] // BATCHES)[:BATCHES]
+    # Held as departures from 1, the weights lose nothing that matters to single precision.
+    excess = (weights / weights.mean(axis=-1, keepdims=True) - 1).astype(np.float32)
 
     def work(part: slice) -> np.ndarray:
-        block = np.ascontiguousarray(draws[part], dtype=float)
-        spread = np.std([_gradient(block[:, at], weights[..., at]) for at in batches], 0, ddof=1)
-        return np.stack([_gradient(block, weights), spread / np.sqrt(BATCHES)])
+        with np.errstate(all="ignore"):
+            order, widths = _sorted(draws[part])
+            return np.stack([_gradient(pair, order, widths) for pair in excess], axis=1)
 
-    parts = spans(len(draws), 2**16 // draws.shape[1])
+    parts = spans(len(draws), 2**17 // draws.shape[1])
     value, error = np.concatenate(list(threaded(work, parts)), axis=2)
-    return value, error
+    return value, error / np.sqrt(r_eff)
 
 
-def _gradient(draws: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    n = draws.shape[1]
-    order = np.argsort(draws, axis=1)[:, :-1]
-    widths = np.diff(np.sort(draws, axis=1), axis=1)
-    widths /= np.maximum(widths.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    below = np.arange(1, n) / n
-    result = np.zeros((len(weights), len(draws)))
-    for component, pair in enumerate(weights):
-        for power, weight in zip(POWERS, pair, strict=True):
-            if np.ptp(weight) > 0:
-                shift = np.cumsum((weight / weight.sum() - 1 / n)[order], axis=1)
-                distance = np.maximum(_cjs(below, shift, widths), _cjs(1 - below, -shift, widths))
-                result[component] += distance / abs(np.log2(power)) / len(POWERS)
-    return result
+def _sorted(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's order, and the gap after each sorted draw as a share of the range.
 
-
-def _cjs(cdf: np.ndarray, shift: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The cumulative Jensen-Shannon distance between `cdf` and `cdf + shift`.
-
-    The divergence at each point is a power series in the relative shift, which is about 1% at
-    these powers. Two terms replace the logarithms, and do not cancel as they would.
+    A draw's position is written into its last bits, so that one plain sort gives both.
     """
-    both = 2 * cdf + shift
-    relative = np.square(shift / both)
-    both *= widths
-    first = np.vecdot(both, relative)
-    relative *= relative
-    divergence = (first + np.vecdot(both, relative) / 6) / (2 * np.log(2))
-    return np.sqrt(divergence / np.maximum(both.sum(axis=1), np.finfo(float).tiny))
+    n = draws.shape[1]
+    keys = np.subtract(draws, draws[:, :1], order="C", dtype=float)
+    is_sound, bits, mask = (
+        np.isfinite(keys.sum(axis=1)),
+        keys.view(np.int64),
+        2 ** n.bit_length() - 1,
+    )
+    keys[~is_sound] = 0
+    keys += 1e-290  # Clear of the subnormal numbers, which are slow.
+    bits &= ~mask
+    bits |= np.arange(n)
+    keys.sort(axis=1)
+    widths, extent = np.zeros(keys.shape, np.float32), keys[:, -1:] - keys[:, :1]
+    scale = np.where(extent > 1e-280, 1 / extent, 0)
+    np.multiply(np.diff(keys, axis=1), scale, out=widths[:, :-1], casting="same_kind")
+    widths[~is_sound] = np.nan
+    return bits & mask, widths
+
+
+def _gradient(pair: np.ndarray, order: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The distance per unit of log2 power, and its error by the delta method."""
+    n = order.shape[1]
+    below = 2 * np.arange(1, n + 1, dtype=np.float32)
+    above = np.maximum(2 * n - below, 2)
+    value = 0 * widths[:, 0].astype(float)
+    if not np.ptp(pair, axis=1).any():
+        return np.stack([value, value])
+    for power, excess in zip(POWERS, pair, strict=True):
+        ordered = excess.take(order, mode="wrap")
+        shift = np.cumsum(ordered, axis=1)
+        left, pull = _cjs(below + shift, shift, widths)
+        value += np.maximum(left, _cjs(above - shift, shift, widths)[0]) / abs(np.log2(power)) / 2
+    # A draw's weight moves the distribution function at every point above it.
+    size = np.maximum(np.vecdot(pull, shift), 1e-30)
+    influence = np.cumsum(pull, axis=1)
+    influence -= influence.mean(axis=1, keepdims=True)
+    influence *= ordered
+    return np.stack([value, value * np.sqrt(np.vecdot(influence, influence) / size / size + 1 / n)])
+
+
+def _cjs(both: np.ndarray, shift: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cumulative Jensen-Shannon distance between two distribution functions.
+
+    They have the sum `both` and the difference `shift`. The divergence is a power series in the
+    ratio of those, which is about 1% here. Two terms replace the logarithms, and do not cancel as
+    they would. Also returns the slope of the first term by the shift, up to a factor.
+    """
+    total = np.maximum(np.vecdot(both, widths), 1e-30)
+    relative = np.divide(shift, both, out=both)
+    pull = relative * widths
+    terms = pull * shift
+    divergence = terms.sum(axis=1) + np.vecdot(terms, np.square(relative, out=relative)) / 6
+    return np.sqrt(divergence / (2 * np.log(2)) / total), pull
