@@ -10,8 +10,10 @@ from fits import Regression, hierarchy_draws, line, normal_mean, said, statuses,
 from scipy import special, stats
 
 import bayescheck as bc
+from bayescheck.engine import refits
 from bayescheck.engine.case import Case
 from bayescheck.engine.setting import Setting
+from bayescheck.numerics import independence
 
 ROWS = np.arange(40)
 
@@ -189,3 +191,26 @@ def test_the_bootstrap_power_agrees():
     found = bc.choose_power(*normal_mean(y), method="bootstrap")
     assert found.power == pytest.approx(1 / y.var(), rel=0.3)
     assert "bc.temper" in said(found)
+
+
+@pytest.mark.parametrize("shortcut", [True, False])
+def test_both_samplers_draw_a_skewed_posterior(monkeypatch, shortcut):
+    """A Poisson rate with the likelihood at a quarter power is gamma."""
+    y = np.array([3, 0, 5, 2, 4, 1, 3, 6])
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=y)
+    fit = tree(posterior={"rate": np.random.default_rng(0).gamma(2 + y.sum(), 1 / 9, 4000)})
+    monkeypatch.setattr(refits, "compile_sampler" if shortcut else "MOST_NEARBY", 0)
+    draws = bc.temper(fit, model, likelihood=0.25).fit.posterior["rate"]
+    levels = [0.025, 0.5, 0.975]
+    exact = stats.gamma.ppf(levels, 2 + y.sum() / 4, scale=1 / 3)
+    np.testing.assert_allclose(draws.quantile(levels), exact, rtol=0.04)
+
+
+def test_the_shortcut_declines_tails_that_it_cannot_cover():
+    def cauchy(x):
+        return -np.log1p(x**2).sum(axis=1)
+
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        assert independence.sample(cauchy, np.zeros(2), np.eye(2), 4000, rng) is None

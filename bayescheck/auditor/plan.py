@@ -84,7 +84,7 @@ def for_each_outcome(run: Run, code: str, check: Callable[[str, int], Result]) -
 
 def _loo_pit(run: Run) -> Result:
     def one(name: str, among: int) -> Result:
-        draws = max(200, 10**6 // run.case.outcomes[name].points.size)
+        draws = max(200, 5 * 10**5 // run.case.outcomes[name].points.size)
         alpha = run.case.limits.budget("pit") / among
         return loo_pit(run.case, var_name=name, draws=draws, alpha=alpha, seed=run.seed)
 

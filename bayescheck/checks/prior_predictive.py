@@ -53,7 +53,7 @@ def prior_predictive(
 def _simulate(case: Case, draws: int, seed: int) -> tuple[Point, float]:
     outcomes = [outcome for outcome in case.outcomes.values() if outcome.data is not None]
     case.with_data(outcomes[0].name if outcomes else None)
-    draws = min(draws, max(20, 10**6 // sum(outcome.points.size for outcome in outcomes)))
+    draws = min(draws, max(20, 3 * 10**5 // sum(outcome.points.size for outcome in outcomes)))
     if case.model is None:
         return {
             o.name: case.replicates(o, draws, seed, "prior_predictive").values for o in outcomes

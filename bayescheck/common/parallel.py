@@ -5,7 +5,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 
+from threadpoolctl import ThreadpoolController
+
+_limiting = threading.Lock()
 # A user's function need not be safe to call from two threads.
 users_turn = threading.RLock()
 
@@ -36,11 +41,29 @@ def ordered_map[T, R](
             future.cancel()
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def plain_blas() -> Iterator[None]:
+    """BLAS's own threads would fight ours for the cores. Only the outermost caller limits them."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
+
+
 def threaded[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """The results in order."""
     workers = min(cores(), 8, len(items))
     if workers < 2:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(workers) as pool:
+    with plain_blas(), ThreadPoolExecutor(workers) as pool:
         yield from ordered_map(pool, work, items, 4 * workers)

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from bayescheck.common.errors import InputError
-from bayescheck.common.parallel import cores, ordered_map
+from bayescheck.common.parallel import cores, ordered_map, plain_blas
 from bayescheck.common.progress import track
 
 _local = threading.local()
@@ -44,7 +44,8 @@ def run_jobs[T, R](
 
 def _on_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     stop = threading.Event()
-    with ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_local, "stop", stop)) as pool:
+    pool = ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_local, "stop", stop))
+    with plain_blas(), pool:
         try:
             yield from ordered_map(pool, work, items, 8 * cores())
         finally:

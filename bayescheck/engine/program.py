@@ -23,7 +23,7 @@ from bayescheck.common.parallel import spans, threaded
 from bayescheck.engine.evaluator import Evaluator, Stream, cut
 from bayescheck.engine.points import Point, count, gathered, take
 
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**16
 
 
 class Program:

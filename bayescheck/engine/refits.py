@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from bayescheck.engine.opened import Opened
 from bayescheck.engine.points import Point, spread
 from bayescheck.engine.samplers import MOST_DENSE, Effort, Nutpie, Start, Stepper, compile_sampler
 from bayescheck.engine.setting import Setting
-from bayescheck.numerics import mixing
+from bayescheck.numerics import independence, mixing
 
 ATTEMPTS = 3
+MOST_NEARBY = 16
 MOST_DIVERGENT = 0.02
 MOST_RHAT = 1.05
 # PyTensor's compiler is not safe to enter from two threads.
@@ -76,8 +77,10 @@ class Refitter:
         effort: Effort | None = None,
         start: Start | None = None,
     ) -> Posterior:
-        effort, sampler = effort or Effort(), self.sampler
-        start = start or self.start
+        effort = effort or Effort()
+        if nearby := self._nearby(setting, seed, effort):
+            return nearby
+        start, sampler = start or self.start, self.sampler
         if isinstance(sampler, Stepper) and start.scale.ndim == 2:
             start = start._replace(scale=np.linalg.norm(start.scale, axis=1))
         for attempt in np.random.SeedSequence(seed).generate_state(ATTEMPTS):
@@ -92,6 +95,26 @@ class Refitter:
                 break
             effort = _harder(effort, found, divergent)
         return found
+
+    def _nearby(self, setting: Setting, seed: Any, effort: Effort) -> Posterior | None:
+        """Other weights on the same data often leave a small posterior close to normal."""
+        model, (centre, scale) = self.model, self.start
+        is_simple = model.space.is_smooth and not model.named("group", "offset")
+        if setting.data or not setting.likelihood or not is_simple or len(centre) > MOST_NEARBY:
+            return None
+        density, lower = (
+            partial(model.density, setting=setting),
+            scale if scale.ndim == 2 else np.diag(scale),
+        )
+        with np.errstate(all="ignore"):
+            chain = independence.sample(
+                density, centre, lower, effort.chains * effort.draws, np.random.default_rng(seed)
+            )
+        if chain is None:
+            return None
+        chains = chain.reshape(effort.chains, effort.draws, -1)
+        found = Posterior(setting, chains, *_diagnose(chains, 0, effort))
+        return None if found.problem else found
 
     def point(self, posterior: Posterior, most: int = 10**9) -> Point:
         rows = spread(len(posterior.vectors), most)

@@ -17,7 +17,7 @@ from bayescheck.numerics.discrepancy import pooled_scores
 if TYPE_CHECKING:
     from bayescheck.engine.response import Response
 
-CELLS = 10**6
+CELLS = 3 * 10**5
 NESTED = 24
 FARTHEST = 8.0
 
@@ -87,7 +87,8 @@ def some_draws(case: Case, size: int) -> Point:
         raise Unavailable(
             f"{case.fit.n_draws} draws are too few for predictive checks.", "Sample at least 1,000."
         )
-    return take(case.point, spread(case.fit.n_draws, int(np.clip(CELLS // size, 20, 1000))))
+    least = 50 if size <= 10**5 else 20
+    return take(case.point, spread(case.fit.n_draws, int(np.clip(CELLS // size, least, 1000))))
 
 
 def scores(response: "Response", point: Point, rng: np.random.Generator) -> np.ndarray:
@@ -128,7 +129,7 @@ def prior_scores(case: Case, name: str, seed: Any = SEED) -> np.ndarray | None:
 
 def _pooled(case: Case, outcome: Outcome, y: np.ndarray, seed: Any) -> Residuals:
     positions = np.flatnonzero(~np.isnan(y))
-    values = case.replicates(outcome, int(np.clip(4 * CELLS // len(y), 100, 1000)), seed).values
+    values = case.replicates(outcome, int(np.clip(12 * CELLS // len(y), 100, 1000)), seed).values
     if len(values) < 50 or not len(positions):
         raise Unavailable(
             f"{len(values)} replicates of {len(positions)} values are too few to "

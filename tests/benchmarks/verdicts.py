@@ -14,7 +14,7 @@ from faults import FAULTS
 
 import bayescheck as bc
 
-SIZES = (40, 500)
+SIZES = (40, 400)
 
 
 def arviz_objects(fit):
