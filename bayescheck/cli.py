@@ -122,7 +122,10 @@ def _show(result: Any) -> None:
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    Console(highlight=False, width=None if sys.stdout.isatty() else 100).print(result)
+    if sys.stdout.isatty():
+        Console(highlight=False).print(result)
+    else:
+        print(repr(result))
 
 
 def _finish(report: Any, options: argparse.Namespace, inputs: tuple[Path, ...]) -> int:

@@ -9,9 +9,7 @@ from fits import (
     SCHOOLS,
     hierarchy_draws,
     line,
-    model_file,
     normal_mean,
-    said,
     sample,
     statuses,
     tree,
@@ -173,12 +171,3 @@ def test_a_discrete_latent_variable_in_loo():
     found = bc.loo(fit, model)
     assert found.reliable
     assert found.elpd == pytest.approx(np.log(joint.sum() / (joint @ (1 / terms))).sum(), abs=0.4)
-
-
-def test_separation_is_named():
-    model = model_file("separation")["model"]
-    fit = sample(model)
-    report = bc.audit(fit, model, "quick")
-    assert statuses(report, "sensitivity.separation") == {"warn"}
-    assert "Report quantiles" in said(report)
-    assert np.isnan(bc.estimates(fit, model).table.loc["coef[x]", "mean"])

@@ -36,7 +36,10 @@ def pair(name):
 @pytest.mark.parametrize("depth", ["quick", "standard"])
 def test_a_correct_model_passes_and_every_skip_has_a_true_reason(name, depth):
     report = bc.audit(*pair(name), depth)
-    assert report.verdict == ("incomplete" if name == "custom_density" else "pass")
+    alarms = [f.code for f in report.findings if f.is_alarm or f.code.endswith(".crashed")]
+    # Rows beside a change point decide where it is, so reweighting cannot leave them out.
+    assert alarms == ["loo.unreliable"] * ((name, depth) == ("change_point", "quick")), report
+    assert (report.verdict == "incomplete") == (name == "custom_density")
     skipped = {f.code: f.message for f in report.findings if f.status == "skipped"}
     assert set(skipped) == set(SKIPPED.get(name, {}))
     assert all(reason in skipped[code] for code, reason in SKIPPED.get(name, {}).items())

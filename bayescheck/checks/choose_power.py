@@ -16,8 +16,6 @@ from bayescheck.engine.case import SEED, Case
 from bayescheck.engine.jobs import run_jobs
 from bayescheck.fit.draws import FitLike, Names
 
-ROUNDS = 2
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Power(Result):
@@ -36,7 +34,7 @@ def choose_power(
     var_names: Names = None,
     groups: Any = None,
     level: float = 0.9,
-    n_sims: int = 200,
+    n_sims: int = 500,
     seed: int = SEED,
     executor: Any = None,
 ) -> Power:
@@ -60,7 +58,7 @@ def choose_power(
     ratios = pull.var(axis=1) * units.n**2 / (units.n - len(labels))
     powers, power = 1 / ratios, float(1 / ratios.mean())
     if method == "bootstrap":
-        for round_ in range(ROUNDS):
+        for round_, size in enumerate((max(20, n_sims // 5), n_sims)):
             powers, power = _calibrated(
                 units,
                 names,
@@ -68,7 +66,7 @@ def choose_power(
                 draws.mean(axis=1),
                 power,
                 level,
-                n_sims,
+                size,
                 [seed, round_],
                 executor,
             )

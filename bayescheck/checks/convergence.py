@@ -175,8 +175,8 @@ def _divergences(case: Case, table: pd.DataFrame) -> tuple[list[Finding], list[C
             f"{'Write' if case.model else 'In a hierarchical model, write'} {listing(centred)} "
             f"in the non-centred form: mean + scale * a standard normal. {advice}"
         )
-    # A few that gather in one place, or come with slow mixing, are no accident.
-    telling = bool(where) or table["ess_bulk"].min() < case.limits.ess_per_chain
+    # A few in the neck of a funnel, or with slow mixing, are no accident.
+    telling = where.endswith(" low") or table["ess_bulk"].min() < case.limits.ess_per_chain
     limit = case.limits.divergences / (4 if telling else 1)
     status: Status = "fail" if flagged.mean() >= limit else "warn"
     message += f"{where}: the sampler could not follow the posterior, and estimates may be biased."

@@ -12,6 +12,7 @@ from bayescheck.common.findings import Finding
 from bayescheck.common.text import plural
 from bayescheck.engine.case import Case
 from bayescheck.fit.draws import FitLike, Names
+from bayescheck.numerics.psis import k_limit
 
 LARGE_PENALTY = 0.4
 
@@ -48,11 +49,14 @@ def waic(
     # The errors of a mean and of a variance, the latter for a chi-squared shape to be safe.
     mcse = np.sqrt((sums.variance + 14 * sums.variance**2) / (case.fit.n_draws * case.fit.r_eff))
     fields = units.fields(lppd - penalties[penalty], penalties[penalty], mcse)
-    large = sums.variance > LARGE_PENALTY
+    large = (sums.variance > LARGE_PENALTY) | (sums.k > k_limit(case.fit.n_draws))
     reliable = not large.any() and case.fit.n_draws >= 100
     finding = Finding("loo.waic", "pass", sentence("WAIC", fields), value=fields["elpd"])
     if not reliable:
-        cause = f"{plural(int(large.sum()), 'observation')} with a penalty above {LARGE_PENALTY}"
+        cause = (
+            f"{plural(int(large.sum()), 'observation')} with a penalty above {LARGE_PENALTY} or a "
+            "high Pareto k"
+        )
         message = (
             f"{finding.message} It is unreliable: {cause if large.any() else 'too few draws'}."
         )

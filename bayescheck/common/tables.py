@@ -34,7 +34,13 @@ class Table:
         return cls([heading, *map(str, frame.columns)], rows, n_rows)
 
     def shown(self, most: int) -> list[list[str]]:
-        return [[cell(value) for value in row] for row in self.rows[:most]]
+        return [
+            [
+                f"{value:.3f}" if name == "r_hat" and isinstance(value, float) else cell(value)
+                for name, value in zip(self.columns, row, strict=True)
+            ]
+            for row in self.rows[:most]
+        ]
 
     @property
     def numeric(self) -> list[bool]:

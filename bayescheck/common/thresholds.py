@@ -27,7 +27,7 @@ class Thresholds:
     ess_per_chain: float = 100
     """Warn below this effective sample size for each chain; fail below it in total."""
     divergences: float = 0.01
-    """Any divergence warns; this share of the draws fails, or a quarter of it in one place."""
+    """Any divergence warns; this share of the draws fails, or a quarter of it in a funnel."""
     tree_depth: float = 0.05
     """Warn when this share of the draws hit the limit on tree depth."""
     bfmi: float = 0.3

@@ -17,7 +17,7 @@ from bayescheck.common.text import listing, plural
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.engine.points import Point, spread, take
 from bayescheck.engine.setting import AS_FITTED
-from bayescheck.fit.draws import Fit, FitLike, Names, chosen
+from bayescheck.fit.draws import Fit, FitLike, Names, check_size, chosen
 from bayescheck.fit.labels import SAMPLE, aligned
 from bayescheck.fit.outcomes import Outcome, counterpart, stored_outcomes
 from bayescheck.numerics.pointwise import Pointwise, Tile, summarise
@@ -61,6 +61,9 @@ class Case:
         if self.model is not None:
             from bayescheck.engine.consistency import verify
 
+            check_size(
+                sum(map(self.model.size, self.model.observed)), self.fit.n_draws, "The model"
+            )
             self.check_unblinded()
             self.findings, self._trusted = verify(self)
 

@@ -19,6 +19,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayescheck.common.errors import InputError
+from bayescheck.common.limits import check_limit
 from bayescheck.common.parallel import spans, threaded
 from bayescheck.engine.evaluator import Evaluator, Stream, cut
 from bayescheck.engine.points import Point, count, gathered, take
@@ -36,6 +37,10 @@ class Program:
     def __init__(self, model: pm.Model, containers: Sequence[str] = ()) -> None:
         if not model.free_RVs:
             raise InputError("The model has no free variables, so it has no posterior to check.")
+        remedy = "Write it with vectors or scan in place of a Python loop."
+        check_limit("variables", len(model.named_vars), "The model", remedy)
+        operations = sum(1 for _ in ancestors(list(model.named_vars.values())))
+        check_limit("operations", operations, "The model", remedy)
         self.model = model
         self.free = [rv.name for rv in model.free_RVs]
         self.potentials = [potential.name for potential in model.potentials]

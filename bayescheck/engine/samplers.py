@@ -210,9 +210,10 @@ class Stepper(StandIn):
 
 def _default_steps(stand_in: pm.Model) -> Any:
     from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+    from pymc.step_methods import CompoundStep
 
     steps = instantiate_steppers(stand_in, *assign_step_methods(stand_in))
-    return pm.CompoundStep(steps) if isinstance(steps, list) else steps
+    return CompoundStep(steps) if isinstance(steps, list) else steps
 
 
 def compile_sampler(density: Density, dense: bool) -> Nutpie | Stepper:

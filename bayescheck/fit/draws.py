@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -12,10 +12,11 @@ import xarray as xr
 
 from bayescheck.common.errors import InputError
 from bayescheck.common.files import PathLike
+from bayescheck.common.limits import check_limit
 from bayescheck.common.parallel import spans
 from bayescheck.common.text import listing
 from bayescheck.fit.labels import SAMPLE, element_labels, own_dims
-from bayescheck.fit.reading import blaming, load_lazily
+from bayescheck.fit.reading import Reader
 from bayescheck.numerics import mixing
 from bayescheck.numerics.pointwise import Tile
 
@@ -40,7 +41,8 @@ class Fit:
 
     def __init__(self, source: FitLike) -> None:
         self.path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-        tree = load_lazily(self.path) if self.path else source
+        self._reader = Reader(self.path) if self.path else None
+        tree = self._reader.tree if self._reader else source
         if not isinstance(tree, xr.DataTree):
             raise InputError(
                 "fit must be an ArviZ InferenceData (an xarray.DataTree) or the path "
@@ -51,6 +53,13 @@ class Fit:
         self.chains, self.draws = self._shared_labels()
         self.n_chains, self.n_each = len(self.chains), len(self.draws)
         self.n_draws = self.n_chains * self.n_each
+        check_limit("draws", self.n_draws, self.name, "Thin them.")
+        sizes = {
+            group: sum(a.size for a in self.sampled(group).values())
+            for group in ("posterior", "log_likelihood")
+        }
+        check_limit("parameters", sizes["posterior"] // self.n_draws, self.name, "Drop some.")
+        check_size(sizes["log_likelihood"] // self.n_draws, self.n_draws, self.name)
 
     def _shared_labels(self) -> list[pd.Index]:
         """The chains and draws that the posterior and the terms of its density all have."""
@@ -184,17 +193,13 @@ class Fit:
                         draws = slice(first + at.start, first + at.stop)
                         yield draws, points, piece.reshape(len(piece), -1)
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        if self.path is None:
-            yield
-            return
-        try:
-            with blaming(self.path):
-                yield
-        finally:
-            for node in self.tree.subtree:
-                node.close()
+    def _reading(self) -> AbstractContextManager:
+        return self._reader.reading() if self._reader else nullcontext()
+
+
+def check_size(observations: int, draws: int, owner: str) -> None:
+    check_limit("observations", observations, owner, "Check a random part of the data.")
+    check_limit("log-likelihood values", observations * draws, owner, "Thin the draws.")
 
 
 def chosen(names: Names, known: Sequence[str], where: str) -> list[str]:

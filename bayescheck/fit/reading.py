@@ -5,13 +5,20 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import h5netcdf
+import numpy as np
 import xarray as xr
+from xarray.backends import CachingFileManager, H5NetCDFStore
 
 from bayescheck.common.errors import InputError
 from bayescheck.common.files import PathLike
+from bayescheck.common.limits import check_limit
+from bayescheck.fit import stan_csv
+from bayescheck.fit.labels import SAMPLE
 
-BULKY = ("log_likelihood", "posterior_predictive", "prior_predictive", "predictions")
+BULKY = ("log_likelihood", "posterior_predictive", "prior_predictive", "predictions", "warmup_")
 SAVE_AGAIN = "Save the fit again with fit.to_netcdf(path)."
 
 
@@ -21,34 +28,55 @@ def load(path: PathLike) -> xr.DataTree:
     The path is a netCDF file, a Zarr store, ArviZ's JSON, a CmdStan CSV file or a folder of them.
     """
     source = Path(path).expanduser()
-    with blaming(source), _open(source) as tree:
-        return tree.load()
+    reader = Reader(source)
+    _check_size(source, list(reader.tree.subtree))
+    with reader.reading():
+        return reader.tree.load()
 
 
-def load_lazily(path: Path) -> xr.DataTree:
-    """Like `load`, but the groups that can outgrow memory stay on disk until they are read."""
-    with blaming(path), _open(path) as tree:
-        for name, group in tree.children.items():
-            if name not in BULKY and not name.startswith("warmup_"):
+class Reader:
+    """`tree` has the small groups in memory. The others stay on disk until they are read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        options = {"phony_dims": "sort", "decode_vlen_strings": True}
+        # A tree can close its file only once, but reopens it for every lazy read.
+        self._file = CachingFileManager(h5netcdf.File, path, mode="r", kwargs=options)
+        with self.reading():
+            self.tree = _open(path, self._file)
+            small = [g for name, g in self.tree.children.items() if not name.startswith(BULKY)]
+            _check_size(path, small)
+            for group in small:
                 group.load()
-        return tree
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Readers fail in many ways on a damaged file, and each way means the same to a user."""
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).split())[:200] or type(error).__name__
+            raise InputError(
+                f"Cannot read {self.path}: it is damaged, cut off or not a saved fit ({cause}). "
+                f"{SAVE_AGAIN}"
+            ) from error
+        finally:
+            self._file.close()
 
 
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Readers fail in many ways on a damaged file, and each way means the same to a user."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(
-            f"Cannot read {path}: it is damaged, cut off or not a saved fit ({cause}). {SAVE_AGAIN}"
-        ) from error
+def _check_size(path: Path, groups: list[xr.DataTree]) -> None:
+    """A small file can declare huge arrays."""
+    size = sum(group.to_dataset().nbytes for group in groups)
+    remedy = (
+        "Thin the draws or drop large Deterministics. Given a path, a check streams the "
+        "log-likelihood."
+    )
+    check_limit("bytes to hold in memory", size, path, remedy)
 
 
-def _open(path: Path) -> xr.DataTree:
+def _open(path: Path, netcdf: CachingFileManager) -> xr.DataTree:
     if not path.exists():
         raise InputError(f"Cannot read {path}: there is no such file. Check the path.")
     if path.is_dir():
@@ -65,7 +93,10 @@ def _open(path: Path) -> xr.DataTree:
             return _open_json(path)
         case ".csv":
             return _open_cmdstan(path, [path])
-    return xr.open_datatree(path, engine="h5netcdf", cache=False, phony_dims="sort")
+    stores = {name: H5NetCDFStore(netcdf, name) for name in ("/", *netcdf.acquire().groups)}
+    return xr.DataTree.from_dict(
+        {name: xr.open_dataset(store, cache=False) for name, store in stores.items()}
+    )
 
 
 def _open_zarr(path: Path) -> xr.DataTree:
@@ -87,26 +118,33 @@ def _open_zarr(path: Path) -> xr.DataTree:
 
 
 def _open_json(path: Path) -> xr.DataTree:
-    from arviz_base import from_dict
-
+    check_limit("bytes of text", path.stat().st_size, path, SAVE_AGAIN)
     stored = json.loads(path.read_bytes())
     if not isinstance(stored, dict) or "posterior" not in stored:
         raise InputError(f"Cannot read {path}: this JSON holds no posterior group. {SAVE_AGAIN}")
     groups = {
-        name: group
-        for name, group in stored.items()
-        if name in ("posterior", "sample_stats", "log_prior", "prior", *BULKY[:3])
-        or name in ("observed_data", "constant_data")
+        group: {name: _array(values) for name, values in arrays.items()}
+        for group, arrays in stored.items()
+        if group not in ("coords", "dims") and not group.endswith("attrs")
     }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # Advice on shapes, which are given here.
-        return from_dict(groups, coords=stored.get("coords"), dims=stored.get("dims"))
+    return _assembled(groups, coords=stored.get("coords"), dims=stored.get("dims"))
+
+
+def _array(values: list) -> np.ndarray:
+    """Strict JSON writers put null for NaN."""
+    array = np.array(values)
+    return array.astype(float) if array.dtype == object else array
 
 
 def _open_cmdstan(path: Path, files: list[Path]) -> xr.DataTree:
     if not files:
         raise InputError(f"Cannot read {path}: it is neither a Zarr store nor CmdStan's output.")
-    from arviz_base import from_cmdstanpy
-    from cmdstanpy import from_csv
+    return _assembled(stan_csv.read(files))
 
-    return from_cmdstanpy(from_csv([str(file) for file in files], method="sample"))
+
+def _assembled(groups: stan_csv.Groups, **labels: Any) -> xr.DataTree:
+    from arviz_base import from_dict
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # Advice on shapes, which are given here.
+        return from_dict(groups, sample_dims=SAMPLE, save_warmup=True, **labels)

@@ -14,6 +14,9 @@ from bayescheck.common.text import plural
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+ECHOES = ("predictive.loo_pit", "calibration.ppp")
+"""Alarms that any misfit sets off."""
+
 
 @dataclass(frozen=True)
 class Section:
@@ -75,8 +78,10 @@ class Report:
         if self.verdict == "incomplete":
             shown += [finding for finding in self.findings if finding.status == "skipped"]
         groups: dict[Any, list[Finding]] = {}
+        misfit = next((f.cause for f in shown if f.family == "predictive" and f.cause), "")
         for position, finding in enumerate(shown):
-            groups.setdefault(finding.cause or position, []).append(finding)
+            cause = finding.cause or (misfit if finding.code in ECHOES else "")
+            groups.setdefault(cause or position, []).append(finding)
         return list(groups.values())
 
     @property

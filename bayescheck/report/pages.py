@@ -13,6 +13,8 @@ from bayescheck.report.document import Report
 from bayescheck.report.methods import references
 
 MOST_ROWS = 30
+WORST_FIRST = ("convergence", "predictive", "sensitivity", "sbc")
+"""Sections whose tables need only their first few rows."""
 SIGNS = {"fail": "✖", "warn": "▲", "incomplete": "?", "skipped": "○", "note": "●", "pass": "✔"}
 
 
@@ -29,7 +31,9 @@ def html(report: Report) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     pages.filters.update(image=_image, worst_first=worst_first)
-    pages.filters["table"] = lambda table: display.table_html(table, MOST_ROWS)
+    pages.filters["table"] = lambda s: display.table_html(
+        s.table, 10 if s.key in WORST_FIRST else MOST_ROWS
+    )
     homes = {id(f): at for at, section in enumerate(report.sections, 1) for f in section.findings}
     return pages.get_template("report.html").render(
         report=report, signs=SIGNS, references=references(report), home=lambda f: homes[id(f)]

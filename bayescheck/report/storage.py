@@ -8,6 +8,7 @@ from typing import Any
 from bayescheck.common.charts import Chart, Mark
 from bayescheck.common.errors import InputError, check_choice
 from bayescheck.common.findings import Finding, worst_first
+from bayescheck.common.limits import check_limit
 from bayescheck.common.tables import Table
 from bayescheck.report.document import Report, Section
 
@@ -29,6 +30,7 @@ def dumps(report: Report) -> str:
 
 def load(path: Path) -> Report:
     try:
+        check_limit("bytes of text", path.stat().st_size, "it", "No report is so large")
         stored = json.loads(path.read_bytes())
         if stored["schema_version"] != SCHEMA_VERSION:
             raise InputError(
