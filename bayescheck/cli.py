@@ -270,7 +270,7 @@ def _onoff(options: argparse.Namespace) -> int:
     from bayescheck.checks.onoff import OnOff
 
     known = options.background
-    background = (
+    background: dict[str, Any] = (
         {} if known is None else {"background": known[0] if len(known) == 1 else tuple(known)}
     )
     chosen = {

@@ -24,7 +24,7 @@ def spectrum(counts, bump):
 model = spectrum(counts, bump=False)
 
 
-def check(counts=counts, n_sims=500):
+def check(counts=counts, n_sims=200):
     return bc.lrt(
         spectrum(counts, False), spectrum(counts, True), scan={"place": PLACES}, n_sims=n_sims
     )

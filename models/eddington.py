@@ -21,7 +21,7 @@ def catalogued(data):
 
 def check():
     return [
-        bc.coverage(m, "prior", n_sims=2000, simulator=model, select=catalogued)
+        bc.coverage(m, "prior", n_sims=1500, simulator=model, select=catalogued)
         for m in (naive, model)
     ]
 

@@ -104,7 +104,7 @@ def _findings(table: pd.DataFrame, source: str, alpha: float) -> list[Finding]:
     beyond = tails["p_value"] < 1.5 / (table["n"] + 1)
     bound = np.maximum(2 * tails["raw_p_value"], 1 / 2000).where(beyond, 1)
     adjusted = (np.minimum(tails["p_value"], bound) * len(table)).sort_values(kind="stable")
-    findings = []
+    findings: list[Finding] = []
     for key in adjusted.index[: max(1, int((adjusted < alpha).sum()))][:5]:
         row = table.loc[key]
         message = (
@@ -114,9 +114,10 @@ def _findings(table: pd.DataFrame, source: str, alpha: float) -> list[Finding]:
         )
         message += f" It is the most extreme of {len(table):,}." * (len(table) > 1 and not findings)
         advice = "Change the model so that it can reproduce this feature of the data."
-        findings.append(
-            graded(CODE, status_of(adjusted[key], alpha), message, advice, row["p_value"])
-        )
+        status = status_of(adjusted[key], alpha)
+        if status == "pass" and beyond[key]:
+            status, advice = "note", "No simulation was so extreme. Raise n_sims to settle it."
+        findings.append(graded(CODE, status, message, advice, row["p_value"]))
     return findings
 
 

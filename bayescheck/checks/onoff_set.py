@@ -90,7 +90,7 @@ def confidence_set(design: "OnOff", on: int, off: int) -> ConfidenceSet:
         )
     posterior, (low, high) = SignalPosterior(experiment, on, off), design.belt.interval(on, off)
     log_factor, discovery = posterior.log_bayes_factor, bool(design.discovery(on, off))
-    numbers = {
+    numbers: dict[str, Any] = {
         "low": low,
         "high": high,
         "credible_limit": posterior.quantile(design.level),

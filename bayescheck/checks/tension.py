@@ -132,7 +132,8 @@ def _shared(cases: list[Case], var_names: Names) -> tuple[list[str], list[np.nda
     common = [name for name in a.posterior if name in b.posterior]
     asked = [var_names] if isinstance(var_names, str) else list(var_names or common)
     owners = [name if name in common else name.rpartition("[")[0] or name for name in asked]
-    labels, columns = [], []
+    labels: list[str] = []
+    columns: list[tuple] = []
     for name in chosen(owners, common, "both posteriors"):
         theirs = aligned(b.posterior[name], a.posterior[name], f"{name} in the two fits")
         labels += a.labels(name)

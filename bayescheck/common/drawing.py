@@ -9,6 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from bayescheck.common.charts import Chart, Mark
 from bayescheck.common.text import printable
@@ -76,12 +77,14 @@ def _draw(axes: Axes, chart: Chart) -> None:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
+        low, high = axes.get_xlim()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
     if chart.rows:
         axes.set_yticks(range(len(chart.rows)), [_literal(row, 28) for row in chart.rows])
         axes.set_ylim(len(chart.rows) - 0.4, -0.6)
     if legend:
         handles, labels = zip(*legend, strict=True)
-        axes.legend(handles, labels, fontsize=8, framealpha=0.85, edgecolor="none")
+        axes.legend(handles, labels, fontsize=8, framealpha=0.9, edgecolor="#9ca3af")
 
 
 def _draw_mark(axes: Axes, item: Mark, series: int) -> Any:

@@ -102,7 +102,11 @@ def _described(function: Any) -> list[Any]:
         source, seen = inspect.getsource(function), inspect.getclosurevars(function)
     except (OSError, TypeError):
         return [getattr(function, "__qualname__", type(function).__name__)]
-    values = {**seen.globals, **seen.nonlocals, **dict(enumerate(function.__defaults__ or ()))}
+    values: dict = {
+        **seen.globals,
+        **seen.nonlocals,
+        **dict(enumerate(function.__defaults__ or ())),
+    }
     plain = (int, float, str, np.ndarray)
     return [
         source,

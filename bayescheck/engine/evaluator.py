@@ -152,7 +152,7 @@ def _rule(node: Apply, flags: Flags) -> Rule:
 
 def _random(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
     op = node.op
-    draw = kernels.categorical if isinstance(op, CategoricalRV) else op.rng_fn
+    draw: Callable = kernels.categorical if isinstance(op, CategoricalRV) else op.rng_fn
 
     def run(stream: Stream, size: Any, *params: Any) -> Sequence[Any]:
         if size is None:

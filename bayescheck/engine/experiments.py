@@ -54,7 +54,7 @@ def account(rows: Sequence[Any]) -> Measured:
         causes = ", ".join(f"{cause}: {n:,}" for cause, n in problems.items())
         reason = f"Only {len(kept)} of {len(rows):,} refits gave a result ({causes})."
         raise Unavailable(reason, "Narrow the priors, or reparameterise the model.")
-    return Measured(np.array([rows[row] for row in kept]), kept, problems)
+    return Measured(np.array([rows[row] for row in kept.tolist()]), kept, problems)
 
 
 def receiving(model: Opened, source: Opened) -> tuple[Opened, dict[str, str]]:

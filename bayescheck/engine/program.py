@@ -25,6 +25,8 @@ from bayescheck.engine.evaluator import Evaluator, Stream, cut
 from bayescheck.engine.points import Point, count, gathered, take
 
 BLOCK_CELLS = 2**16
+# PyTensor's rewriter and compiler are not safe to enter from two threads.
+graph_lock = threading.RLock()
 
 
 class Program:
@@ -60,7 +62,6 @@ class Program:
         }
         self.block = max(1, BLOCK_CELLS // max(map(self.size, self.shapes)))
         self._graphs: dict[Any, Graph] = {}
-        self._lock = threading.RLock()
 
     def _observed(self, rv: Variable) -> np.ndarray:
         try:
@@ -103,7 +104,7 @@ class Program:
 
     def graph(self, key: Any, build: Callable[[], Sequence[Variable]], stable: bool) -> "Graph":
         """The graph with this key, built on first use."""
-        with self._lock:
+        with graph_lock:
             if key not in self._graphs:
                 self._graphs[key] = Graph(self, stabilised(build()) if stable else build())
             return self._graphs[key]
@@ -161,8 +162,8 @@ def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Rewritten as PyMC would: an invalid parameter gives minus infinity, log(sigmoid) is exact."""
     graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    # That one sparse rewrite would call the C compiler, only to look for BLAS.
-    rewrite_graph(graph, ("canonicalize", "stabilize", "specialize"), exclude=("local_usmm",))
+    with graph_lock:  # The rewrites for C would call the compiler, only to look for BLAS.
+        rewrite_graph(graph, ("canonicalize", "stabilize", "specialize"), exclude=("cxx_only",))
     return graph.outputs
 
 

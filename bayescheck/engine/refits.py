@@ -1,6 +1,5 @@
 """Samples the model again under another setting, checks the draws, and retries if they are poor."""
 
-import threading
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +11,7 @@ from bayescheck.engine.density import Density
 from bayescheck.engine.jobs import Parcel
 from bayescheck.engine.opened import Opened
 from bayescheck.engine.points import Point, spread
+from bayescheck.engine.program import graph_lock
 from bayescheck.engine.samplers import MOST_DENSE, Effort, Nutpie, Start, Stepper, compile_sampler
 from bayescheck.engine.setting import Setting
 from bayescheck.numerics import independence, mixing
@@ -20,8 +20,6 @@ ATTEMPTS = 3
 MOST_NEARBY = 16
 MOST_DIVERGENT = 0.02
 MOST_RHAT = 1.05
-# PyTensor's compiler is not safe to enter from two threads.
-_compiling = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class Refitter:
     @property
     def sampler(self) -> Nutpie | Stepper:
         key = (self.doubled, dense := self.start.scale.ndim == 2)
-        with _compiling:
+        with graph_lock:
             if key not in self.model.samplers:
                 density = Density(self.model, self.doubled)
                 self.model.samplers[key] = compile_sampler(density, dense)

@@ -129,7 +129,7 @@ class _Sums:
     def _keep_highest(self, at: slice, merged: np.ndarray) -> None:
         if (spare := merged.shape[1] - self.kept) > 0:
             merged.partition(spare, axis=1)
-            sums = _log_sums(merged[:, :spare], self.second[at].max() < TAME**2)
+            sums = _log_sums(merged[:, :spare], float(self.second[at].max()) < TAME**2)
             self.body[:, at] = np.logaddexp(self.body[:, at], sums)
         self.highest[at, -merged.shape[1] :] = merged[:, -self.kept :]
 

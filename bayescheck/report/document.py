@@ -58,7 +58,18 @@ class Report:
         return worst_first(finding for section in self.sections for finding in section.findings)
 
     @property
+    def is_comparison(self) -> bool:
+        return any(section.key == "compare" for section in self.sections)
+
+    @property
+    def banner(self) -> str:
+        """A sound ranking is no pass for the models in it."""
+        return "RANKED" if self.is_comparison and self.verdict == "pass" else self.verdict.upper()
+
+    @property
     def headline(self) -> str:
+        if self.is_comparison and self.verdict == "pass":
+            return "The estimates are reliable. Even the best model may misfit: audit it."
         counts = {s: sum(f.status == s for f in self.findings) for s in ("fail", "warn", "skipped")}
         left = f" {plural(counts['skipped'], 'check')} did not run." if counts["skipped"] else ""
         warnings = plural(counts["warn"], "warning")

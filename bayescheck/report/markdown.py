@@ -41,7 +41,7 @@ def _table(table: Table) -> str:
 
 def markdown(report: Report) -> str:
     blocks = [
-        f"# {_literal(report.title)}: {report.verdict.upper()}",
+        f"# {_literal(report.title)}: {report.banner}",
         report.headline,
         _findings(finding for group in report.leading for finding in group),
     ]

@@ -47,7 +47,7 @@ def notebook(report: Report) -> str:
     charts = [s.charts[0] for s in report.sections if s.charts and s.status in ("fail", "warn")][:2]
     images = "".join(f'<img src="{_image(chart)}" alt="Plot" width="420">' for chart in charts)
     return (
-        f'<div><h3><span style="color:{colour}">{report.verdict.upper()}</span> '
+        f'<div><h3><span style="color:{colour}">{report.banner}</span> '
         f"{display.escape(report.headline)}</h3>{display.findings_html(leading)}{images}"
         f"<details{'' if leading else ' open'}><summary>{len(rest)} other findings</summary>"
         f"{display.findings_html(rest)}</details></div>"

@@ -9,7 +9,7 @@ from bayescheck.report.document import Report
 
 def summary(report: Report) -> RenderableType:
     verdict = Text.assemble(
-        (report.verdict.upper(), STYLES[report.verdict]), "  ", (report.headline, "bold")
+        (report.banner, STYLES[report.verdict]), "  ", (report.headline, "bold")
     )
     leading = [finding for group in report.leading for finding in group]
     rest = [finding for finding in report.findings if finding not in leading]

@@ -17,6 +17,7 @@ class Words:
         self.battery, self.name, self.label = battery, name, label
         self.y, self.replicates = battery.y, battery.residuals.replicates
         self.typical = battery.residuals.typical
+        self.standard = stat.unit(self.typical) * np.sqrt(battery.n)
         self.gap = self.y - battery.predicted
         # Where the noise varies widely, a few rows would decide a plain mean, even its sign.
         low, middle, high = np.quantile(self.replicates.std(axis=0), [0.1, 0.5, 0.98])
@@ -60,11 +61,17 @@ class Words:
         counts = "Use a negative binomial (a beta-binomial for proportions), or add random effects."
         return (
             f"Overdispersion: {self.name} varies more than the model allows; {spread}.",
-            counts if self.battery.is_whole else "Estimate the noise scale, or widen its prior.",
+            counts
+            if self.battery.is_whole
+            else (
+                "Estimate the noise scale, or widen its prior. An exponential has none: use a "
+                "Weibull or a gamma."
+            ),
         )
 
     def outlier(self, test: Test) -> tuple[str, str]:
-        worst = int(np.abs(self.typical).argmax())
+        sizes = np.abs(self.typical)  # They are capped, so the gap settles a tie.
+        worst = int(np.lexsort([np.abs(self.y - self.battery.predicted), sizes])[-1])
         low, high = np.quantile(self.replicates[:, worst], [0.025, 0.975])
         return (
             f"Outlier: {self.label(worst)} is {number(self.y[worst])}, where the model expects "
@@ -73,16 +80,16 @@ class Words:
         )
 
     def skew(self, test: Test) -> tuple[str, str]:
-        above, below = (np.count_nonzero(sign * self.typical > 1.96) for sign in (1, -1))
+        above, below = (np.count_nonzero(sign * self.standard > 2) for sign in (1, -1))
         return (
             f"Skew: {self.name} has a longer {'right' if test.z > 0 else 'left'} tail than the "
-            f"model; {above:,} values lie above their 95% interval and {below:,} below it.",
+            f"model; {above:,} residuals are over two standard deviations high, and {below:,} low.",
             "Use a skewed likelihood (log-normal, gamma, skew-normal), or transform the outcome.",
         )
 
     def tails(self, test: Test) -> tuple[str, str]:
-        limit, share = (2.576, 0.01) if test.z > 0 else (1.96, 0.05)
-        beyond = np.mean(np.abs(self.typical - self.typical.mean()) > limit * self.typical.std())
+        limit, share = (3, 0.0027) if test.z > 0 else (1.96, 0.05)
+        beyond = np.mean(np.abs(self.standard) > limit)
         outside = (
             f"{percent(beyond)} of the residuals lie beyond {limit:.1f} of their standard "
             f"deviations, where {percent(share)} should"
