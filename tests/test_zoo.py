@@ -1,4 +1,4 @@
-"""Two dozen models, with draws that PyMC's samplers made. `deep_zoo.py` adds the deep audit."""
+"""Models as people write them, with draws that PyMC's samplers made. `deep_zoo.py` adds the deep audit."""
 
 from functools import cache
 

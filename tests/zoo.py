@@ -4,6 +4,7 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pymc.dims as pmd
 import pytensor.tensor as pt
 from scipy import special, stats
 
@@ -134,6 +135,28 @@ def custom_density(rng, x):
 def truncated(rng, x):
     y = stats.truncnorm.rvs(-1, np.inf, 1, 1, N, random_state=rng)
     pm.TruncatedNormal("y", pm.Normal("mu", 1, 1), pm.HalfNormal("sigma", 2), lower=0, observed=y)
+
+
+@entry
+def zero_truncated(rng, x):
+    mean = np.exp(1 + x / 2)
+    y = stats.poisson.ppf(rng.uniform(np.exp(-mean), 1), mean).astype(int)
+    pm.Truncated("y", pm.Poisson.dist(pt.exp(linear(x, 0.7))), lower=1, observed=y)
+
+
+@entry
+def skew_normal(rng, x):
+    y = stats.skewnorm.rvs(4, x, 1, random_state=rng)
+    pm.SkewNormal("y", alpha=4, mu=linear(x), sigma=pm.HalfNormal("sigma", 2), observed=y)
+
+
+@entry
+def named_dimensions(rng, x):
+    pm.modelcontext(None).add_coords({"row": range(N), "site": list("abcdef")})
+    site = pmd.Data("site_of", np.arange(N) % 6, dims=("row",))
+    level = pmd.Deterministic("level", pmd.HalfNormal("tau") * pmd.Normal("z", dims=("site",)))
+    y = pmd.Data("data", x + rng.normal(size=6)[np.arange(N) % 6], dims=("row",))
+    pmd.Normal("y", level.isel(site=site), pmd.HalfNormal("sigma", 2), observed=y, dims=("row",))
 
 
 @entry

@@ -165,9 +165,9 @@ def _divergences(case: Case, table: pd.DataFrame) -> tuple[list[Finding], list[C
         return [Finding(code, "pass", "There are no divergences.", value=0)], []
     message = f"{plural(int(flagged.sum()), 'divergence')} ({percent(flagged.mean())} of the draws)"
     charts: list[Chart] = []
-    where = ""
+    where, in_funnel = "", False
     if len(table) and len(flagged) == case.fit.n_draws:
-        where, charts = _located(case.fit, table, flagged)
+        where, in_funnel, charts = _located(case.fit, table, flagged)
     centred = case.model.named("group") if case.model else ["the group effects"]
     advice = "Raise target_accept to 0.95 or more, and tighten very wide priors."
     if centred:
@@ -176,14 +176,14 @@ def _divergences(case: Case, table: pd.DataFrame) -> tuple[list[Finding], list[C
             f"in the non-centred form: mean + scale * a standard normal. {advice}"
         )
     # A few in the neck of a funnel, or with slow mixing, are no accident.
-    telling = where.endswith(" low") or table["ess_bulk"].min() < case.limits.ess_per_chain
+    telling = in_funnel or table["ess_bulk"].min() < case.limits.ess_per_chain
     limit = case.limits.divergences / (4 if telling else 1)
     status: Status = "fail" if flagged.mean() >= limit else "warn"
     message += f"{where}: the sampler could not follow the posterior, and estimates may be biased."
     return [Finding(code, status, message, advice, int(flagged.sum()))], charts
 
 
-def _located(fit: Fit, table: pd.DataFrame, flagged: np.ndarray) -> tuple[str, list[Chart]]:
+def _located(fit: Fit, table: pd.DataFrame, flagged: np.ndarray) -> tuple[str, bool, list[Chart]]:
     """Find the parameter whose values set the divergent draws apart."""
     rows = [row for _, row in table.nsmallest(50, "ess_bulk").iterrows()]
     draws = np.array([_draws(fit, row) for row in rows])
@@ -200,7 +200,8 @@ def _located(fit: Fit, table: pd.DataFrame, flagged: np.ndarray) -> tuple[str, l
     )
     clear = abs(offsets[first]) * np.sqrt(12 * flagged.sum()) > 3.5
     side = "low" if offsets[first] < 0 else "high"
-    return f", mostly where {names[0]} is {side}" if clear else "", [chart]
+    in_funnel = bool(clear and side == "low" and draws[first].min() > 0)
+    return f", mostly where {names[0]} is {side}" if clear else "", in_funnel, [chart]
 
 
 def _depth(case: Case, table: pd.DataFrame) -> tuple[list[Finding], list[Chart]]:

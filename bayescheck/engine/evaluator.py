@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.compile import SharedVariable, ViewOp
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable, vectorize_graph
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
@@ -135,6 +137,8 @@ def _rule(node: Apply, flags: Flags) -> Rule:
         return kernels.dimshuffle(op, batched), flags
     if isinstance(op, RandomVariable):
         return _random(node, flags), [True, True]
+    if isinstance(op, TruncatedRV) and any(isinstance(n.op, Scan) for n in op.fgraph.apply_nodes):
+        return _rejection(node, flags), [True] * len(node.outputs)
     if isinstance(op, OpFromGraph):
         inner = Evaluator(op.inner_outputs, op.inner_inputs, flags)
         return inner, inner.batched
@@ -164,9 +168,38 @@ def _random(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
             np.expand_dims(p, tuple(range(f, f + len(shape) + core - np.ndim(p))))
             for p, f, core in zip(params, flags[2:], op.ndims_params, strict=True)
         ]
+
+        full = [np.require(p, requirements="W") for p in full]  # SciPy refuses read-only ones.
         return stream, np.asarray(draw(stream.rng, *full, shape), dtype=op.dtype)
 
     return run
+
+
+def _rejection(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
+    """PyMC's loop for a truncated variable without a quantile function, on all draws at once."""
+    inputs = [var.type() for var in node.inputs[:-2]]
+    base = Evaluator([node.op.base_rv_op.make_node(*inputs).default_output()], inputs, flags[:-2])
+
+    def run(*values: Any) -> Sequence[Any]:
+        (draws,), pairs = base(*values[:-2]), zip(values[-2:], flags[-2:], strict=True)
+        low, high = (
+            np.expand_dims(b, tuple(range(f, f + draws.ndim - np.ndim(b)))) for b, f in pairs
+        )
+        for _ in range(node.op.max_n_steps):
+            if not (outside := (draws < low) | (draws > high)).any():
+                return [draws, *(value for value in values if isinstance(value, Stream))]
+            rows = np.flatnonzero(outside.reshape(len(draws), -1).any(axis=1))
+            (fresh,) = base(
+                *(_some(v, rows) if f else v for v, f in zip(values[:-2], flags, strict=False))
+            )
+            draws[rows] = np.where(outside[rows], fresh, draws[rows])
+        raise ValueError("too few draws fall inside the truncation")
+
+    return run
+
+
+def _some(value: Any, rows: np.ndarray) -> Any:
+    return value._replace(size=len(rows)) if isinstance(value, Stream) else value[rows]
 
 
 def _blockwise(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:

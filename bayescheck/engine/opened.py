@@ -14,6 +14,7 @@ from bayescheck.common.errors import InputError, Unavailable, check_choice
 from bayescheck.common.text import listing
 from bayescheck.engine import bambi_draws
 from bayescheck.engine.density import Density
+from bayescheck.engine.named_dims import lowered
 from bayescheck.engine.points import Point, count, summed
 from bayescheck.engine.program import Graph, Program, constant_values
 from bayescheck.engine.response import Response
@@ -36,7 +37,7 @@ class Opened(Program):
         if not isinstance(inner, pm.Model):
             kind = type(model).__name__
             raise InputError(f"model must be a pymc.Model or a Bambi model; got {kind}.")
-        super().__init__(inner, containers)
+        super().__init__(lowered(inner), containers)
         self.source, self.overrides = model, dict(overrides or {})
         self.structure = Structure(self)
         self.roles = infer_roles(self.structure)

@@ -9,7 +9,6 @@ import numpy as np
 import pymc as pm
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor import TensorType
 
 from bayescheck.engine.opened import Opened
 
@@ -43,7 +42,7 @@ def _state(model: pm.Model) -> list:
         var.get_value(borrow=True) if isinstance(var, SharedVariable) else var.data
         for var in variables
         if var.owner is None
-        and isinstance(var.type, TensorType)
+        and hasattr(var.type, "dtype")
         and (isinstance(var, SharedVariable) or hasattr(var, "data"))
     ]
     settings = [*model.rvs_to_transforms.values(), *model.rvs_to_initial_values.values()]
