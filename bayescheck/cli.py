@@ -27,32 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         "bayescheck", description="Check a fitted Bayesian model.", epilog=STATUSES
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument(
-        "-o", "--output", type=Path, help="write the report: HTML, or by suffix .md or .json"
-    )
-    shared.add_argument("--json", type=Path, help="also write the report as JSON")
-    shared.add_argument("--strict", action="store_true", help="exit with 1 on a warning too")
-    shared.add_argument("--seed", type=int, default=0)
-    deep = argparse.ArgumentParser(add_help=False)
-    deep.add_argument("--depth", choices=("quick", "standard", "deep"), default="standard")
-    deep.add_argument(
-        "--only", action="append", default=[], metavar="CODE", help="run only this code or family"
-    )
-    deep.add_argument(
-        "--mute", action="append", default=[], metavar="CODE", help="turn its alarms into notes"
-    )
-    deep.add_argument(
-        "--false-alarm", type=float, metavar="RATE", help="for the whole audit (0.05)"
-    )
-    deep.add_argument("--sims", type=int, default=200, help="simulations for each deep check (200)")
-    deep.add_argument(
-        "--checkpoint", type=Path, metavar="FILE", help="save a deep audit's progress, and resume"
-    )
-    deep.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run the refits on this Dask scheduler"
-    )
-
+    shared, deep = _report_options(), _audit_options()
     audit = commands.add_parser(
         "audit", parents=[shared, deep], help="audit a fit", epilog=STATUSES
     )
@@ -73,7 +48,45 @@ def _parser() -> argparse.ArgumentParser:
     compare.set_defaults(run=_compare)
     demo = commands.add_parser("demo", parents=[shared, deep], help="audit a built-in example")
     demo.set_defaults(run=_demo, output=Path("report.html"))
-    onoff = commands.add_parser("onoff", help="a calibrated confidence set for on/off counts")
+    _add_onoff(commands.add_parser("onoff", help="a calibrated confidence set for on/off counts"))
+    return parser
+
+
+def _report_options() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument(
+        "-o", "--output", type=Path, help="write the report: HTML, or by suffix .md or .json"
+    )
+    shared.add_argument("--json", type=Path, help="also write the report as JSON")
+    shared.add_argument("--strict", action="store_true", help="exit with 1 on a warning too")
+    shared.add_argument("--seed", type=int, default=0)
+    return shared
+
+
+def _audit_options() -> argparse.ArgumentParser:
+    deep = argparse.ArgumentParser(add_help=False)
+    deep.add_argument("--depth", choices=("quick", "standard", "deep"), default="standard")
+    deep.add_argument(
+        "--only", action="append", default=[], metavar="CODE", help="run only this code or family"
+    )
+    deep.add_argument(
+        "--mute", action="append", default=[], metavar="CODE", help="turn its alarms into notes"
+    )
+    deep.add_argument(
+        "--false-alarm", type=float, metavar="RATE", help="for the whole audit (0.05)"
+    )
+    deep.add_argument("--sims", type=int, default=200, help="simulations for each deep check (200)")
+    deep.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="save a deep audit's progress, and resume"
+    )
+    deep.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run the refits on this Dask scheduler"
+    )
+
+    return deep
+
+
+def _add_onoff(onoff: argparse.ArgumentParser) -> None:
     onoff.add_argument("--on", type=int, required=True, help="counts in the signal region")
     onoff.add_argument("--off", type=int, help="counts in the background region")
     onoff.add_argument("--ratio", type=float, default=1.0, help="off exposure over on exposure (1)")
@@ -86,7 +99,6 @@ def _parser() -> argparse.ArgumentParser:
     onoff.add_argument("--level", type=float, default=0.95)
     onoff.add_argument("--discovery-sigma", "--sigma", type=float, default=5.0)
     onoff.set_defaults(run=_onoff)
-    return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""Models as people write them, with draws that PyMC's samplers made. `deep_zoo.py` adds the deep audit."""
+"""The zoo, with draws that PyMC made. The benchmark `deep_zoo.py` audits all of it in depth."""
 
 from functools import cache
 

@@ -11,7 +11,7 @@ from scipy import special
 from bayescheck.checks.elpd import Units
 from bayescheck.checks.quantities import interval_table
 from bayescheck.checks.simulations import TOLERATED, lost_findings, short_chain
-from bayescheck.common.charts import interval_chart, mark
+from bayescheck.common.charts import Chart, interval_chart, mark
 from bayescheck.common.errors import check_count
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
@@ -78,24 +78,20 @@ def bag(
             "under a full cluster bootstrap."
         )
         findings.append(Finding(CODE, "note", message))
-    shown = table["variance_ratio"].nlargest(20)
-    caption = "Healthy: near 2, or lower where the prior matters. Far above, the model is too sure."
-    chart = interval_chart(
-        "Bagged variance over plain variance",
-        caption,
-        "ratio",
-        shown.index,
-        [shown] * 3,
-        [mark("vline", 2, tone="guide")],
-    )
     return Bagged(
         fit=pooled,
         n_failed=measured.problems.total(),
         reliable=measured.problems.total() <= TOLERATED * n_boot,
         table=table,
         findings=findings + lost_findings(measured.problems, n_boot),
-        charts=[chart],
+        charts=[_chart(table["variance_ratio"].nlargest(20))],
     )
+
+
+def _chart(ratios: pd.Series) -> Chart:
+    caption = "Healthy: near 2, or lower where the prior matters. Far above, the model is too sure."
+    title, guide = "Bagged variance over plain variance", mark("vline", 2, tone="guide")
+    return interval_chart(title, caption, "ratio", ratios.index, [ratios] * 3, [guide])
 
 
 def _finding(case: Case, table: pd.DataFrame, n_units: int, n_boot: int) -> Finding:

@@ -61,24 +61,28 @@ def bootstrap(
     check_choice("method", method, METHODS)
     check_choice("estimate", estimate or "mle", ("mle", "mean"))
     check_between("level", level, 0, 1)
-    estimator: OfData | OfModel
-    if callable(model):
-        if method == "parametric" or groups is not None or estimate or quantities or var_names:
-            raise InputError(
-                "With data and a statistic, rows are resampled. The parametric method, groups, "
-                "estimate, var_names and quantities need a fit and a model."
-            )
-        estimator = OfData(fit, model)
-    else:
-        case = Case.of(fit, model)
-        units = Units(case, groups=groups)
+    estimator: Estimator
+    if not callable(model):
+        units = Units(Case.of(fit, model), groups=groups)
         if method != "parametric":
             units.check_independent()
-        estimator = OfModel(
-            units, case.leading(var_names), quantities or {}, estimate, seed, executor
+        names = units.case.leading(var_names)
+        estimator = OfModel(units, names, quantities or {}, estimate, seed, executor)
+    elif method == "parametric" or groups is not None or estimate or quantities or var_names:
+        raise InputError(
+            "With data and a statistic, rows are resampled. The parametric method, groups, "
+            "estimate, var_names and quantities need a fit and a model."
         )
+    else:
+        estimator = OfData(fit, model)
     n_boot = (10_000 if callable(model) else 1000) if n_boot is None else n_boot
     check_count("n_boot", n_boot, 50, 10**6)
+    return _errors(estimator, method, n_boot, level, studentise, seed)
+
+
+def _errors(
+    estimator: Estimator, method: str, n_boot: int, level: float, studentise: bool, seed: int
+) -> Bootstrap:
     own, rng = estimator([np.arange(estimator.n)], studentise)[0], np.random.default_rng(seed)
     if not np.isfinite(own[0]).all():
         raise InputError("The estimate is undefined on the data as they are. Check for NaN.")

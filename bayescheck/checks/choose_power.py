@@ -70,7 +70,10 @@ def choose_power(
                 [seed, round_],
                 executor,
             )
-    table = pd.DataFrame({"power": powers}, pd.Index(labels, name="parameter"))
+    return _result(power, pd.DataFrame({"power": powers}, pd.Index(labels, name="parameter")))
+
+
+def _result(power: float, table: pd.DataFrame) -> Power:
     message = (
         f"A power of {number(power)} on the likelihood gives intervals the width that the data "
         "support"

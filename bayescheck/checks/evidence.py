@@ -43,16 +43,7 @@ def evidence(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Evi
     """The log probability of the data under the model, and how it depends on the priors' width."""
     case = Case.of(fit, model)
     opened, rng = case.need_model("The evidence"), np.random.default_rng(seed)
-    case.check_plain()
-    if opened.improper:
-        reason = f"The evidence is undefined: the prior of {listing(opened.improper)} is improper."
-        raise Unavailable(reason, USE_LOO)
-    if not opened.space.is_smooth:
-        raise Unavailable(
-            "Bridge sampling needs continuous variables.", "Sum the discrete ones out."
-        )
-    if case.fit.n_draws < max(200, 4 * opened.space.size):
-        raise Unavailable(f"{case.fit.n_draws} draws are too few for the evidence.", "Sample more.")
+    _check_defined(case, opened)
     mass, prior = _prior_mass(case, opened, rng, seed)
     whole = log_normaliser(partial(opened.density, setting=AS_FITTED), case.posterior.chains, rng)
     value, mcse = whole.value - mass.value, float(np.hypot(whole.mcse, mass.mcse))
@@ -61,13 +52,8 @@ def evidence(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Evi
     changes, widened = _widened(case, opened, prior)
     table = pd.DataFrame({"log_evidence": value + changes}, pd.Index(WIDTHS, name="prior width"))
     message = f"The log evidence is {value:.2f} (Monte Carlo error {mcse:.2g})."
-    message += (
-        ""
-        if reliable
-        else " It is unreliable."
-        if mixed
-        else " It is unreliable: the chains disagree."
-    )
+    if not reliable:
+        message += " It is unreliable." if mixed else " It is unreliable: the chains disagree."
     findings = [
         graded("loo.evidence", "pass" if reliable else "warn", message, "Sample for longer.", value)
     ]
@@ -78,26 +64,34 @@ def evidence(fit: FitLike | Case, model: Any = None, *, seed: int = SEED) -> Evi
         )
         advice = "Use a Bayes factor only with priors whose width you can defend."
         findings.append(Finding("sensitivity.evidence", "note", message, advice, changes[2]))
-    caption = (
-        "The evidence keeps falling as the priors widen, even when the posterior does not change."
-    )
-    marks = [mark(kind, WIDTHS, table["log_evidence"]) for kind in ("line", "points")]  # type: ignore[arg-type]
-    chart = Chart(
-        "Evidence and the priors' width",
-        caption,
-        "width, as a multiple",
-        "log evidence",
-        marks,
-        log_x=True,
-    )
     return Evidence(
         log_evidence=value,
         mcse=mcse,
         reliable=reliable,
         table=table,
         findings=findings,
-        charts=[chart],
+        charts=[_chart(table["log_evidence"])],
     )
+
+
+def _check_defined(case: Case, opened: "Opened") -> None:
+    case.check_plain()
+    if opened.improper:
+        reason = f"The evidence is undefined: the prior of {listing(opened.improper)} is improper."
+        raise Unavailable(reason, USE_LOO)
+    if not opened.space.is_smooth:
+        raise Unavailable(
+            "Bridge sampling needs continuous variables.", "Sum the discrete ones out."
+        )
+    if case.fit.n_draws < max(200, 4 * opened.space.size):
+        raise Unavailable(f"{case.fit.n_draws} draws are too few for the evidence.", "Sample more.")
+
+
+def _chart(values: pd.Series) -> Chart:
+    caption = "The evidence keeps falling as the priors widen, even if the posterior stays put."
+    marks = [mark("line", WIDTHS, values), mark("points", WIDTHS, values)]
+    axes = "width, as a multiple", "log evidence"
+    return Chart("Evidence and the priors' width", caption, *axes, marks, log_x=True)
 
 
 def _prior_mass(

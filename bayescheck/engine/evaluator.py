@@ -169,7 +169,7 @@ def _random(node: Apply, flags: Flags) -> Callable[..., Sequence[Any]]:
             for p, f, core in zip(params, flags[2:], op.ndims_params, strict=True)
         ]
 
-        full = [np.require(p, requirements="W") for p in full]  # SciPy refuses read-only ones.
+        full = [np.array(p) for p in full]  # SciPy fails on a view of a frozen constant.
         return stream, np.asarray(draw(stream.rng, *full, shape), dtype=op.dtype)
 
     return run

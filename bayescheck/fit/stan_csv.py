@@ -40,6 +40,10 @@ def _chain(path: Path) -> tuple[str, np.ndarray]:
     draws, warm = (-(-int(settings[key]) // thin) for key in ("num_samples", "num_warmup"))
     warm *= settings["save_warmup"] in ("1", "true")
     header, (rows,) = stanio.read_csv(str(path))
+    if not re.fullmatch(r"lp__,[\w.,:]+", header):
+        raise InputError(
+            f"Cannot read {path}: its header was edited. Give the file as CmdStan wrote it."
+        )
     if len(rows) != warm + draws:
         raise InputError(
             f"Cannot read {path}: it has {len(rows):,} of its {warm + draws:,} draws, so it was "

@@ -21,7 +21,7 @@ class Fault:
     """`plant(eta, x, size, rng)` makes data; `test(y, mean, x)` is large under the fault."""
 
     family: str
-    codes: str
+    code: str
     plant: Callable
     test: Callable
     largest: float = 2.0
@@ -72,20 +72,20 @@ def moment(values, order):
     return np.mean(scaled(values) ** order)
 
 
-def term(codes, column):
+def term(code, column):
     """A term that the linear predictor lacks, and the test of its coefficient."""
     return Fault(
         "normal",
-        codes,
+        code,
         lambda eta, x, size, rng: rng.normal(eta + size * column(x)),
         lambda y, mean, x: scaled(y - mean) @ scaled(column(x)),
     )
 
 
-def noise(codes, draw, test, largest=2.0):
+def noise(code, draw, test, largest=2.0):
     return Fault(
         "normal",
-        codes,
+        code,
         lambda eta, x, size, rng: eta + draw(size, x, rng),
         lambda y, mean, x: test(scaled(y - mean), x),
         largest,

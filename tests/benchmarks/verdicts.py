@@ -71,7 +71,7 @@ def catches(pool, fits, names):
     for name, size in zip(names, list(pool.map(sized, names)), strict=True):
         codes, theirs = zip(*pool.map(partial(faulty, name, size), range(fits)), strict=True)
         caught = Counter(filter(None, codes))
-        named = caught[f"predictive.{FAULTS[name].codes}"] / max(1, caught.total())
+        named = caught[f"predictive.{FAULTS[name].code}"] / max(1, caught.total())
         row(
             name,
             f"{size:.2f}",

@@ -8,6 +8,7 @@ from bayescheck.numerics import discrepancy as stat
 
 CLEAR = 2.0
 GROSS = 1.25
+PLACE = 6.0
 SHAPE = ("outlier", "skew", "tails", "spread", "group_spread")
 
 
@@ -22,9 +23,13 @@ def explains(battery: Battery, cause: Test, symptom: Test) -> bool:
         case "skew", "tails" | "outlier":
             return _core_is_skewed(battery)
         case "zeros", kind if kind in (*SHAPE, "dispersion"):
-            return not _positives_vary_too(battery)
+            return not _positives_too(battery, cause)
         case "dispersion", "zeros":
-            return _positives_vary_too(battery)
+            return _positives_too(battery, symptom)
+        case "shift", "drift":
+            return _is_a_step(battery, symptom)
+        case "drift", "shift":
+            return not _is_a_step(battery, cause)
         case "dispersion", kind if kind in SHAPE:
             ratio = np.sqrt(np.mean(_own(battery, scaled=False).clip(-3, 3) ** 2))
             return not 1 / GROSS < ratio < GROSS and abs(cause.z) > abs(symptom.z) / 2
@@ -51,8 +56,15 @@ def _outlives_the_extreme(battery: Battery, kind: str) -> bool:
     return rest.shape[1] >= 20 and abs(_score(rest, kind)) > CLEAR
 
 
-def _positives_vary_too(battery: Battery) -> bool:
-    """Extra zeros alone leave the spread of the other values as the model has it."""
+def _is_a_step(battery: Battery, drift: Test) -> bool:
+    """A step must fit better than a line by enough to pay for choosing its place."""
+    z = battery.z[: 1 if battery.residuals.pooled else 50, np.argsort(drift.against[0].values)]
+    line = np.mean(z @ stat.unit(np.arange(battery.n, dtype=float)))
+    return bool(np.max(stat.shift_profile(z).mean(axis=0)[2:-2] ** 2) > line**2 + PLACE)
+
+
+def _positives_too(battery: Battery, zeros: Test) -> bool:
+    """A wrong share of zeros alone leaves the spread of the other values as the model has it."""
     chances, positive = battery.residuals.zero_chances, battery.y > 0
     if positive.sum() < 8:
         return False
@@ -62,4 +74,6 @@ def _positives_vary_too(battery: Battery) -> bool:
     )
     above = special.ndtr(-z[:, positive]) / np.maximum(1 - zero[..., positive], 1e-12)
     given = -special.ndtri(np.clip(above, 1e-15, 1 - 1e-3))
-    return _score(given - given.mean(axis=1, keepdims=True), "dispersion") > CLEAR
+    score = _score(given - given.mean(axis=1, keepdims=True), "dispersion")
+    # Extra zeros pull the fitted mean down, which itself widens the rest a little.
+    return (score if zeros.z > 0 else -score) > max(CLEAR, abs(_score(z, "dispersion")) / 2)
