@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, Protocol
 
 import numpy as np
@@ -47,7 +48,7 @@ class OfData:
         )
 
     def _at(self, samples: Any) -> np.ndarray:
-        columns = [[part.take(rows, axis=0) for rows in samples] for part in self.parts]
+        columns = [map(part.take, samples, repeat(0)) for part in self.parts]
         with np.errstate(all="ignore"):
             return np.array(list(map(self.statistic, *columns)), float).reshape(len(samples), -1)
 

@@ -9,6 +9,7 @@ import pandas as pd
 from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding, Status, graded
+from bayescheck.common.parallel import spans
 from bayescheck.common.result import Result
 from bayescheck.common.text import p_is, percent
 from bayescheck.engine.case import SEED, Case
@@ -67,10 +68,13 @@ def _sums(case: Case, outcome: Outcome, draws: int, seed: int) -> np.ndarray:
     assert outcome.data is not None
     cap, y = case.summary(outcome).log_cap, outcome.data.to_numpy().ravel()[outcome.positions]
 
-    def sums(log_likelihood: np.ndarray, replicates: np.ndarray) -> np.ndarray:
-        weights = np.exp(np.clip(-log_likelihood - cap, -300, 0))
-        parts = (weights * (replicates < y), weights * (replicates == y), weights, weights**2)
-        return np.stack([part.sum(axis=0) for part in parts])
+    def sums(
+        log_likelihood: np.ndarray, replicates: np.ndarray, at: slice = slice(None)
+    ) -> np.ndarray:
+        weights = np.exp(np.clip(-cap[at] - log_likelihood, -300, 0))
+        parts = (replicates < y[at], replicates == y[at], weights)
+        below, tied, squares = (np.einsum("ij,ij->j", weights, part) for part in parts)
+        return np.stack([below, tied, weights.sum(axis=0), squares])
 
     if case.model is None:
         stored = case.replicates(outcome, draws, seed)
@@ -79,13 +83,19 @@ def _sums(case: Case, outcome: Outcome, draws: int, seed: int) -> np.ndarray:
                 "The stored replicates cannot be paired with posterior draws.",
                 "Pass the model, or replicate the data at every draw.",
             )
-        replicates = stored.values.reshape(len(stored.rows), -1)[:, outcome.positions]
-        return sums(case.rows(outcome, stored.rows), replicates)
+        found, replicates = np.zeros((4, outcome.n)), stored.values.reshape(len(stored.rows), -1)
+        for span, points, values in case.tiles(outcome):
+            first, last = np.searchsorted(stored.rows, [span.start, span.stop])
+            for part in spans(last - first, 2**16 // values.shape[1]):
+                rows = slice(first + part.start, first + part.stop)
+                own = replicates[rows].take(outcome.positions[points], axis=1)
+                found[:, points] += sums(values[stored.rows[rows] - span.start], own, points)
+        return found
     graph, response = case.model.pointwise(outcome.name), case.model.response(outcome.name)
 
     def work(point: Point, rng: np.random.Generator) -> np.ndarray:
-        arrays = (graph(point)[0], response.replicate(point, rng))
-        return sums(*(array.reshape(len(array), -1) for array in arrays))
+        terms, made = graph(point)[0], response.replicate(point, rng)
+        return sums(terms.reshape(len(terms), -1), made.reshape(len(made), -1))
 
     point = take(case.point, spread(case.fit.n_draws, draws))
     return sum(case.model.blocks(work, point, seed), np.zeros((4, outcome.n)))

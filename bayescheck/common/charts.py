@@ -49,7 +49,7 @@ def _thinned(values: Any) -> list[float | None]:
     array = np.atleast_1d(np.asarray(values, dtype=float)).ravel()
     if array.size > MOST_POINTS:
         array = array[np.linspace(0, array.size - 1, MOST_POINTS).astype(int)]
-    return [float(f"{value:.7g}") if math.isfinite(value) else None for value in array]
+    return [float(f"{value:.7g}") if math.isfinite(value) else None for value in array.tolist()]
 
 
 def scatter(x: np.ndarray, y: np.ndarray, flagged: np.ndarray, label: str) -> list[Mark]:

@@ -65,5 +65,5 @@ def threaded[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if workers < 2:
         yield from map(work, items)
         return
-    with plain_blas(), ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         yield from ordered_map(pool, work, items, 4 * workers)

@@ -206,14 +206,6 @@ class Case:
             )
         return found
 
-    def rows(self, outcome: Outcome, wanted: np.ndarray) -> np.ndarray:
-        """The log-likelihood at a few draws, as (draw, observation)."""
-        found = np.empty((len(wanted), outcome.n))
-        for draws, points, values in self.tiles(outcome):
-            inside = (wanted >= draws.start) & (wanted < draws.stop)
-            found[inside, points] = values[wanted[inside] - draws.start]
-        return found
-
     @cached_property
     def log_likelihood(self) -> np.ndarray:
         """The joint log-likelihood at each draw."""

@@ -20,7 +20,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayescheck.common.errors import InputError
 from bayescheck.common.limits import check_limit
-from bayescheck.common.parallel import spans, threaded
+from bayescheck.common.parallel import plain_blas, spans, threaded
 from bayescheck.engine.evaluator import Evaluator, Stream, cut
 from bayescheck.engine.points import Point, count, gathered, take
 
@@ -109,7 +109,9 @@ class Program:
                 self._graphs[key] = Graph(self, stabilised(build()) if stable else build())
             return self._graphs[key]
 
-    def blocks[T](self, work: Callable[[Point, Any], T], point: Point, seed: Any) -> Iterator[T]:
+    def blocks[T](
+        self, work: Callable[[Point, Any], T], point: Point, seed: Any, is_light: bool = False
+    ) -> Iterator[T]:
         """`work(point, rng)` on blocks of draws, in order. The number of cores has no effect."""
         parts = spans(count(point), self.block)
         streams = None if seed is None else np.random.default_rng(seed).spawn(len(parts))
@@ -119,7 +121,12 @@ class Program:
                 return work(take(point, parts[block]), streams and streams[block])
 
         yield run(0)  # Alone, because it builds the graphs.
-        yield from threaded(run, range(1, len(parts)))
+        # On a few blocks of light work, threads lose more to the GIL than they gain.
+        if len(parts) <= (20 if is_light else 2):
+            yield from map(run, range(1, len(parts)))
+        else:
+            with plain_blas():
+                yield from threaded(run, range(1, len(parts)))
 
     def term(self, name: str) -> "Graph":
         return self.graph(("logp", name), lambda: [self.logp[name]], True)
@@ -222,4 +229,4 @@ class Graph:
         def work(some: Point, stream: np.random.Generator | None) -> list[np.ndarray]:
             return [reduce(result) for result in self(some, stream, given)]
 
-        return gathered(self.program.blocks(work, point, rng))
+        return gathered(self.program.blocks(work, point, rng, is_light=rng is None))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayescheck.common.parallel import spans, threaded
+from bayescheck.common.parallel import plain_blas, spans, threaded
 from bayescheck.common.progress import track
 from bayescheck.engine.points import Point, count, take
 from bayescheck.engine.program import Graph
@@ -28,7 +28,8 @@ def _tile(graph: Graph, point: Point, strip: slice, total: int) -> np.ndarray:
     def fill(at: slice) -> None:
         tile[at] = graph(take(point, at), rows=rows)[0].reshape(-1, tile.shape[1])
 
-    list(threaded(fill, spans(len(tile), graph.program.block * (total // tile.shape[1]))))
+    with plain_blas():
+        list(threaded(fill, spans(len(tile), graph.program.block * (total // tile.shape[1]))))
     return tile
 
 

@@ -45,11 +45,13 @@ class Pointwise:
 
 
 def summarise(tiles: Iterable[Tile], n_draws: int, n_points: int, r_eff: float) -> Pointwise:
+    # Once glibc has freed a block this large, it reuses smaller ones and stops mapping each afresh.
+    np.empty(3 * 10**6)
     sums = _Sums(n_draws, n_points, r_eff)
     total = np.zeros(n_draws)
     for draws, points, values in tiles:
         total[draws] += sums.add(points.start, values)
-    elpd, mcse, k, log_cap, lppd = np.hstack(list(threaded(sums.finish, spans(n_points, 256))))
+    elpd, mcse, k, log_cap, lppd = np.hstack(list(threaded(sums.finish, spans(n_points, 512))))
     return Pointwise(
         elpd=elpd + sums.centre,
         mcse=mcse / np.sqrt(r_eff),
@@ -110,7 +112,8 @@ class _Sums:
         held = min(self.seen[at.start], self.kept)
         merged = np.empty((values.shape[1], len(values) + held))
         fresh = merged[:, : len(values)]
-        fresh[:] = values.T
+        for part in spans(len(values), 256):  # A transpose in pieces stays in the cache.
+            fresh[:, part] = values[part].T
         merged[:, len(values) :] = self.highest[at, self.kept - held :]
         if not held:
             self.centre[at] = np.where(np.isfinite(fresh[:, 0]), fresh[:, 0], 0)
