@@ -45,8 +45,6 @@ class Pointwise:
 
 
 def summarise(tiles: Iterable[Tile], n_draws: int, n_points: int, r_eff: float) -> Pointwise:
-    # Once glibc has freed a block this large, it reuses smaller ones and stops mapping each afresh.
-    np.empty(3 * 10**6)
     sums = _Sums(n_draws, n_points, r_eff)
     total = np.zeros(n_draws)
     for draws, points, values in tiles:
