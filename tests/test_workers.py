@@ -17,9 +17,10 @@ import bayescheck as bc
 from bayescheck.cli import main
 
 SCRIPT = """
-import sys
+import signal, sys
 from fits import normal_mean
 import bayescheck as bc
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
 bc.sbc(normal_mean()[1], 400, checkpoint=sys.argv[1])
 """
 

@@ -103,7 +103,8 @@ def sbc(
         fit=case and truths,
         setting=["sbc", n_sims, draws, str(seed), watched.names, quantities],
     )
-    measured = run.run(partial(_ranks, watched, judges), truths, [seed], "SBC", executor, saved)
+    # The bare seed would replay the stream that many users simulate their own data from.
+    measured = run.run(partial(_ranks, watched, judges), truths, [seed, 5], "SBC", executor, saved)
     return _result(run, watched, list(judges), measured, alpha, seed)
 
 
