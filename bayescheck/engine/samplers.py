@@ -217,9 +217,11 @@ def _default_steps(stand_in: pm.Model) -> Any:
 
 
 def compile_sampler(density: Density, dense: bool) -> Nutpie | Stepper:
-    if density.model.space.is_smooth:
-        try:
-            return Nutpie(density, dense)
-        except (RuntimeError, TypeError, ValueError):
-            pass  # No gradient, or an operation that Numba cannot take.
-    return Stepper(density)
+    # With fast math, fresh and cached code round differently, and one seed would give two results.
+    with pytensor.config.change_flags(numba__fastmath=False):
+        if density.model.space.is_smooth:
+            try:
+                return Nutpie(density, dense)
+            except (RuntimeError, TypeError, ValueError):
+                pass  # No gradient, or an operation that Numba cannot take.
+        return Stepper(density)
