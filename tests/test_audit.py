@@ -70,6 +70,13 @@ def test_a_crash_neither_ends_the_audit_nor_passes(healthy, monkeypatch):
     assert statuses(report, "sensitivity.prior") == {"pass"}
 
 
+def test_a_deep_audit_whose_refits_all_fail_does_not_pass(healthy, monkeypatch):
+    monkeypatch.setattr("bayescheck.engine.experiments.Experiment.trial", lambda *_: "diverged")
+    report = bc.audit(*healthy, "deep", n_sims=20)
+    assert report.verdict == "warn"
+    assert statuses(report, "calibration.failed") == {"warn"}
+
+
 def test_muting_choosing_and_thresholds(healthy, overdispersed):
     muted = bc.audit(*overdispersed, mute=["predictive", "loo"])
     assert muted.verdict == "pass"

@@ -12,7 +12,13 @@ from bayescheck.auditor.redaction import redacted
 from bayescheck.auditor.run import Check, Run
 from bayescheck.checks.blind import Blinded
 from bayescheck.checks.compare import compare
-from bayescheck.common.errors import InputError, Unavailable, check_choice, check_count
+from bayescheck.common.errors import (
+    InputError,
+    RefitsFailed,
+    Unavailable,
+    check_choice,
+    check_count,
+)
 from bayescheck.common.files import PathLike
 from bayescheck.common.findings import FAMILIES, Finding, skipped, verdict_of
 from bayescheck.common.result import Result
@@ -150,6 +156,8 @@ def _guarded(check: Check, run: Run, only: list[str]) -> Section:
             kept = [f for f in section.findings if _among(f.code, only) or f.family == "input"]
             section = replace(section, findings=kept)
         return section
+    except RefitsFailed as why:
+        finding = Finding("calibration.failed", "warn", why.reason, why.remedy)
     except Unavailable as why:
         finding = skipped(check.code, why)
     except InputError as error:

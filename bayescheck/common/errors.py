@@ -20,6 +20,10 @@ class Unavailable(InputError):
         return f"{self.reason} {self.remedy}".strip()
 
 
+class RefitsFailed(Unavailable):
+    """A check was tried, but its refits gave no result. The audit warns of that."""
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")

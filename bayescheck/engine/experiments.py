@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayescheck.common.errors import InputError, Unavailable
+from bayescheck.common.errors import InputError, RefitsFailed
 from bayescheck.common.parallel import spans, users_turn
 from bayescheck.common.text import listing
 from bayescheck.engine.case import open_model
@@ -53,7 +53,7 @@ def account(rows: Sequence[Any]) -> Measured:
     if len(kept) < min(5, len(rows)):
         causes = ", ".join(f"{cause}: {n:,}" for cause, n in problems.items())
         reason = f"Only {len(kept)} of {len(rows):,} refits gave a result ({causes})."
-        raise Unavailable(reason, "Narrow the priors, or reparameterise the model.")
+        raise RefitsFailed(reason, "Narrow the priors, or reparameterise the model.")
     return Measured(np.array([rows[row] for row in kept.tolist()]), kept, problems)
 
 
