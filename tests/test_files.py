@@ -1,5 +1,6 @@
 """Saved fits give the result of the object in memory, or a message that names the cause."""
 
+import doctest
 import pickle
 import shutil
 
@@ -9,12 +10,13 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+import zarr
 from fits import REFERENCE, normal_mean, statuses, tree
 from scipy import stats
 
 import bayescheck as bc
 from bayescheck.common import limits
-from bayescheck.fit import draws
+from bayescheck.fit import draws, reading
 
 FILES = REFERENCE / "files"
 Y = np.array([1.1, 0.2, 1.9, -0.4, 0.8, 1.5, 2.3, 0.6])
@@ -179,3 +181,86 @@ def test_a_report_never_replaces_its_fit_or_leaves_half_a_file(fit, tmp_path, mo
         report.to_json(tmp_path / "old.json")
     assert (tmp_path / "old.json").read_text() == "kept"
     assert {path.name for path in tmp_path.iterdir()} == {"fit.nc", "old.json"}
+
+
+def test_the_example_of_load_runs():
+    failed, attempted = doctest.testmod(reading)
+    assert attempted > failed == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "fill", "expected"),
+    [
+        ([0, 2, 0], 0, [0, 2, 0]),
+        ([0.0, 2.5, np.nan], 0.0, [0.0, 2.5, np.nan]),
+        ([False, True, False], False, [False, True, False]),
+        ([False, True, False], True, [False, True, False]),
+        ([0.0, 2.5, np.nan], np.nan, [0.0, 2.5, np.nan]),
+        ([0, 2, -999], -999, [0, 2, np.nan]),
+    ],
+)
+def test_zarr_2_keeps_zeros_and_missing_values(tmp_path, values, fill, expected):
+    group = zarr.open_group(tmp_path, mode="w", zarr_format=2).create_group("observed_data")
+    group.create_array(
+        "y", data=np.array(values), fill_value=fill, attributes={"_ARRAY_DIMENSIONS": ["row"]}
+    )
+    read = bc.load(tmp_path).observed_data["y"].to_numpy()
+    np.testing.assert_array_equal(read, np.array(expected), strict=True)
+
+
+def write_stan(path, columns, model="m", data="a.json", max_depth=10):
+    settings = "method = sample\nnum_samples = 200\nnum_warmup = 0\nsave_warmup = 0\nthin = 1"
+    head = f"model = {model}\n{settings}\nmax_depth = {max_depth}\ndata\n  file = {data}"
+    path.write_text("".join(f"# {line}\n" for line in head.splitlines()))
+    lp = np.random.default_rng(list(path.name.encode())).normal(size=200)
+    pd.DataFrame({"lp__": lp, "a": lp} | columns).to_csv(path, mode="a", index=False)
+
+
+@pytest.mark.parametrize(
+    ("depth", "limit", "status"), [(7, 7, "warn"), (7, 8, "pass"), (11, 15, "pass")]
+)
+def test_stans_limit_on_tree_depth_is_read(tmp_path, depth, limit, status):
+    for name in ("1.csv", "2.CSV"):
+        write_stan(tmp_path / name, {"treedepth__": depth}, max_depth=limit)
+    assert bc.load(tmp_path).posterior.sizes["chain"] == 2
+    assert statuses(bc.convergence(tmp_path), "convergence.tree_depth") == {status}
+
+
+def test_stans_matrices_tuples_and_complex_numbers(tmp_path):
+    labels = (
+        "M.1.1 M.2.1 M.1.2 M.2.2 t.1:1 t.1:2.1 t.1:2.2 t.2:1 t.2:2.1 t.2:2.2 "
+        "z.1.real z.1.imag z.2.real z.2.imag u:1:2.real u:1:2.imag"
+    )
+    write_stan(tmp_path / "1.csv", {label: at for at, label in enumerate(labels.split())})
+    first = bc.load(tmp_path).posterior.to_dataset().drop_vars("a").isel(chain=0, draw=0)
+    assert {name: array.values.tolist() for name, array in first.items()} == {
+        "M": [[0, 2], [1, 3]],
+        "t:1": [4, 7],
+        "t:2": [[5, 6], [8, 9]],
+        "z.real": [10, 12],
+        "z.imag": [11, 13],
+        "u:1:2.real": 14,
+        "u:1:2.imag": 15,
+    }
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [({"model": "n"}, "models"), ({"data": "b.json"}, "data"), ({}, "same chain")],
+)
+def test_a_folder_must_hold_the_chains_of_one_run(tmp_path, other, cause):
+    write_stan(tmp_path / "1.csv", {})
+    (tmp_path / "1.csv").rename(tmp_path / "0.csv")
+    write_stan(tmp_path / "1.csv", {}, **other)
+    with pytest.raises(bc.InputError, match=f"0.csv and 1.csv .*{cause}"):
+        bc.load(tmp_path)
+
+
+@pytest.mark.parametrize("apart", [0, 10])
+def test_complex_draws_are_checked_by_their_parts(apart):
+    real, imag = np.random.default_rng(0).normal(size=(2, 4000))
+    fit = tree(posterior={"z": real + 1j * (imag + apart * np.repeat(range(4), 1000))})
+    result = bc.convergence(fit)
+    assert set(result.table.index) == {"z.real", "z.imag"}
+    assert ("fail" in statuses(result, "convergence")) == bool(apart)
+    assert list(fit.posterior.data_vars) == ["z"]

@@ -5,8 +5,12 @@ import html
 import json
 import re
 import shutil
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import jsonschema
+import matplotlib as mpl
 import numpy as np
 import pytest
 from fits import REFERENCE, ROOT, normal_mean, tree
@@ -107,3 +111,54 @@ def test_in_a_browser(browser, request, tmp_path, name, width):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert name != "odd_names" or all(text in page.inner_text("main") for text in NAMES)
     assert 1 < page.pdf().count(b"/Type /Page\n") < 12
+
+
+def test_threads_draw_the_same_page_and_set_no_global(odd_names, monkeypatch):
+    page, filters, changed = odd_names.to_html(), warnings.filters[:], []
+    monkeypatch.setattr(mpl.RcParams, "__setitem__", lambda _, key, value: changed.append(key))
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(lambda _: odd_names.to_html(), range(3))) == {page}
+    assert changed == []
+    assert warnings.filters == filters
+
+
+@pytest.mark.parametrize("form", ["to_html", "to_markdown", "to_json"])
+def test_an_earlier_report_or_an_empty_file_is_replaced(odd_names, tmp_path, form):
+    path, small = tmp_path / "out", replace(odd_names, sections=[])
+    path.touch()
+    getattr(replace(small, title="<b>\n# Old"), form)(path)
+    assert small.to_json(path) == path.read_text()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        (REFERENCE / "files/numpyro.nc").read_bytes(),
+        (REFERENCE / "files/arviz-0.23.json").read_bytes(),
+        (REFERENCE / "files/cmdstan/mean_1.csv").read_bytes(),
+        b"# This should PASS\n\nmodel = build()\n",
+        b'{"N": 2, "y": [1, 2]}',
+        b"1.5\n",
+        b"sex\nf\nm\n",
+        b'{"format": "bayescheck checkpoint", "version": 1, "run": {}}\n',
+    ],
+    ids=["netCDF", "ArviZ", "CmdStan", "model", "JSON data", "number", "column", "checkpoint"],
+)
+def test_no_other_file_is_replaced(odd_names, tmp_path, content):
+    path, small = tmp_path / "report.json", replace(odd_names, sections=[])
+    path.write_bytes(content)
+    for write in (small.to_html, small.to_markdown, small.to_json):
+        with pytest.raises(bc.InputError, match="overwrite"):
+            write(path)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_no_report_lands_in_a_zarr_store(odd_names, tmp_path, version):
+    tree(posterior={"a": np.ones(4)}).to_zarr(
+        tmp_path / "store", zarr_format=version, consolidated=False
+    )
+    (tmp_path / "link").symlink_to(tmp_path / "store/posterior")
+    for path in ("store/new.json", "link/a/new.json"):
+        with pytest.raises(bc.InputError, match="Zarr store"):
+            odd_names.to_json(tmp_path / path)

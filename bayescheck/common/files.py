@@ -26,8 +26,9 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     return target
 
 
-def write_whole(path: PathLike, content: bytes, inputs: Iterable[PathLike] = ()) -> None:
-    target = check_output(path, inputs)
+def write_whole(path: PathLike, content: bytes) -> None:
+    """Write a draft and rename it, so that a failure leaves the old file as it was."""
+    target = check_output(path)
     draft = target.with_name(f".{secrets.token_hex(6)}.part")
     try:
         if target.exists() and not target.is_file():

@@ -15,6 +15,7 @@ from bayescheck.common.files import PathLike
 from bayescheck.common.limits import check_limit
 from bayescheck.common.parallel import spans
 from bayescheck.common.text import listing
+from bayescheck.fit.complex_parts import real_valued
 from bayescheck.fit.labels import SAMPLE, element_labels, own_dims
 from bayescheck.fit.reading import Reader
 from bayescheck.numerics import mixing
@@ -34,6 +35,17 @@ STAT_NAMES = {
 # Where other tools keep the terms of the density, when they have no group for them.
 TERM_NAMES = {"log_likelihood": ("log_likelihood", "log_lik"), "log_prior": ("log_prior", "lprior")}
 TILE_CELLS = 2**23
+"""64 MB of doubles: few reads, and little memory."""
+UNCHUNKED_RUN = 2**14
+"""Observations to read at once. Unchunked files are fastest in long runs along the observations."""
+R_EFF_VARIABLES, R_EFF_ELEMENTS = 5, 10
+"""A Pareto tail's length goes as the root of the efficiency, so a small sample of it is enough."""
+NEARLY_INDEPENDENT = 0.85
+"""An efficiency above this counts as 1, so that noise does not move results for exact draws."""
+LEAST_R_EFF = 0.05
+"""Below this the estimate is mostly noise, and the tail of 4,000 draws is already at its cap."""
+NAMES_OFFERED = 12
+"""As many names as fit in a line or two of an error message."""
 
 
 class Fit:
@@ -48,7 +60,7 @@ class Fit:
                 "fit must be an ArviZ InferenceData (an xarray.DataTree) or the path "
                 f"of one; got {type(source).__name__}."
             )
-        self.tree = tree
+        self.tree = real_valued(tree)
         self.name = str(self.path or "The fit")
         self.chains, self.draws = self._shared_labels()
         self.n_chains, self.n_each = len(self.chains), len(self.draws)
@@ -159,14 +171,15 @@ class Fit:
     @cached_property
     def r_eff(self) -> float:
         """The relative efficiency of the draws, which sets the length of a Pareto tail."""
-        rows = [self.matrix(name)[:10] for name in list(self.posterior)[:5]]
+        rows = [
+            self.matrix(name)[:R_EFF_ELEMENTS] for name in list(self.posterior)[:R_EFF_VARIABLES]
+        ]
         draws = np.concatenate(rows or [np.empty((0, self.n_draws))])
         draws = draws[np.isfinite(draws).all(axis=1)].reshape(-1, self.n_chains, self.n_each)
         if not len(draws):
             return 1.0
         share = float(np.minimum(mixing.ess(draws) / self.n_draws, 1).mean())
-        # Noise in the estimate should not move the results for independent draws.
-        return 1.0 if share > 0.85 else max(share, 0.05)
+        return 1.0 if share > NEARLY_INDEPENDENT else max(share, LEAST_R_EFF)
 
     def tiles(self, array: xr.DataArray) -> Iterator[Tile]:
         """A paired array as (draw, observation) pieces that follow its chunks on disk."""
@@ -178,8 +191,7 @@ class Fit:
         rows = array.sizes[dims[0]] if dims else 1
         inner = n_points // rows
         chunk = array.encoding.get("preferred_chunks", {})
-        # Unchunked files are fastest to read in long runs along the observations.
-        width = chunk.get(dims[0], rows if chunk else 2**14) if dims else 1
+        width = chunk.get(dims[0], rows if chunk else UNCHUNKED_RUN) if dims else 1
         height = chunk.get("draw", 1)
         height = min(self.n_each, height * max(1, TILE_CELLS // (height * width * inner)))
         width *= max(1, TILE_CELLS // (height * width * inner))
@@ -211,6 +223,6 @@ def chosen(names: Names, known: Sequence[str], where: str) -> list[str]:
     if unknown or not wanted:
         raise InputError(
             f"{listing(unknown) or 'An empty list of names'} is not in {where}. "
-            f"Choose from: {listing(known, 12) or 'nothing'}."
+            f"Choose from: {listing(known, NAMES_OFFERED) or 'nothing'}."
         )
     return wanted

@@ -20,12 +20,41 @@ from bayescheck.fit.labels import SAMPLE
 
 BULKY = ("log_likelihood", "posterior_predictive", "prior_predictive", "predictions", "warmup_")
 SAVE_AGAIN = "Save the fit again with fit.to_netcdf(path)."
+LONGEST_CAUSE = 200
+"""Characters of a library's error to quote. It may hold the file's content."""
 
 
 def load(path: PathLike) -> xr.DataTree:
     """Read a whole fit into memory and close the file.
 
-    The path is a netCDF file, a Zarr store, ArviZ's JSON, a CmdStan CSV file or a folder of them.
+    Parameters
+    ----------
+    path : str or os.PathLike
+        A netCDF file, a Zarr store, ArviZ's JSON, a CmdStan CSV file, or a folder with one such
+        CSV file for each chain of one run.
+
+    Returns
+    -------
+    xarray.DataTree
+        The fit, with a child for each group. CmdStan's warm-up is dropped, and its tuples and
+        complex numbers become real variables such as `pair:1` and `z.real`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, a pickle or too large, or the folder mixes runs.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import xarray as xr
+    >>> import bayescheck as bc
+    >>> draws = xr.Dataset({"mu": (("chain", "draw"), [[0.1, 0.3], [0.2, 0.4]])})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     xr.DataTree.from_dict({"posterior": draws}).to_netcdf(f"{folder}/fit.nc")
+    ...     fit = bc.load(f"{folder}/fit.nc")
+    >>> fit.posterior["mu"].values.tolist()
+    [[0.1, 0.3], [0.2, 0.4]]
     """
     source = Path(path).expanduser()
     reader = Reader(source)
@@ -57,7 +86,7 @@ class Reader:
         except (InputError, MemoryError):
             raise
         except Exception as error:
-            cause = " ".join(str(error).split())[:200] or type(error).__name__
+            cause = " ".join(str(error).split())[:LONGEST_CAUSE] or type(error).__name__
             raise InputError(
                 f"Cannot read {self.path}: it is damaged, cut off or not a saved fit ({cause}). "
                 f"{SAVE_AGAIN}"
@@ -81,7 +110,9 @@ def _open(path: Path, netcdf: CachingFileManager) -> xr.DataTree:
         raise InputError(f"Cannot read {path}: there is no such file. Check the path.")
     if path.is_dir():
         is_zarr = (path / "zarr.json").exists() or (path / ".zgroup").exists()
-        return _open_zarr(path) if is_zarr else _open_cmdstan(path, sorted(path.glob("*.csv")))
+        if is_zarr:
+            return _open_zarr(path)
+        return _open_cmdstan(path, sorted(path.glob("*.csv", case_sensitive=False)))
     with path.open("rb") as file:
         start = file.read(2)
     if not start:
@@ -102,7 +133,8 @@ def _open(path: Path, netcdf: CachingFileManager) -> xr.DataTree:
 def _open_zarr(path: Path) -> xr.DataTree:
     import zarr
 
-    for name, array in zarr.open_group(path, mode="r", use_consolidated=False).members(1):
+    store = zarr.open_group(path, mode="r", use_consolidated=False)
+    for name, array in store.members(1):
         group, _, variable = name.partition("/")
         if not isinstance(array, zarr.Array) or group not in ("posterior", *BULKY[:2]):
             continue
@@ -114,7 +146,21 @@ def _open_zarr(path: Path) -> xr.DataTree:
                 f"Cannot read {path}: {array.nchunks - found} of the {array.nchunks} chunks of "
                 f"{variable} in {group} are missing. Copy the whole store again, or use netCDF."
             )
-    return xr.open_datatree(path, engine="zarr", cache=False, consolidated=False, chunks=None)
+    raw = xr.open_datatree(
+        path, engine="zarr", cache=False, consolidated=False, chunks=None, decode_cf=False
+    )
+    groups = {node.path: node.to_dataset(inherit=False) for node in raw.subtree}
+    if store.metadata.zarr_format == 2:
+        for data in groups.values():
+            _unmask_zeros(data)
+    return xr.DataTree.from_dict({name: xr.decode_cf(data) for name, data in groups.items()})
+
+
+def _unmask_zeros(data: xr.Dataset) -> None:
+    """xarray takes Zarr 2's fill value to mean missing, but 0 and False are just its defaults."""
+    for variable in data.variables.values():
+        if variable.dtype.kind == "b" or not variable.attrs.get("_FillValue"):
+            variable.attrs.pop("_FillValue", None)
 
 
 def _open_json(path: Path) -> xr.DataTree:

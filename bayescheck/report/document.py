@@ -10,6 +10,7 @@ from bayescheck.common.findings import Finding, Verdict, worst_first
 from bayescheck.common.result import Result
 from bayescheck.common.tables import Table
 from bayescheck.common.text import plural
+from bayescheck.report.destination import check_destination
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,7 +133,8 @@ class Report:
 
     def _written(self, text: str, path: PathLike | None) -> str:
         if path is not None:
-            write_whole(path, text.encode(errors="backslashreplace"), self.inputs)
+            check_destination(path, self.inputs)
+            write_whole(path, text.encode(errors="backslashreplace"))
         return _Text(text)
 
     def __rich__(self) -> Any:

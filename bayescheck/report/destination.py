@@ -1,0 +1,62 @@
+"""Where a report may be written: never over anything but another report."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from bayescheck.common.errors import InputError
+from bayescheck.common.files import PathLike, check_output
+
+ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+HEAD_BYTES = 4096
+"""Every format of report shows what it is within its first few lines."""
+_VERDICT = r"(?:PASS|WARN|FAIL|INCOMPLETE|RANKED)"
+REPLACEABLE = (
+    r'\s*\{\s*"schema_version":\s*\d+,\s*"verdict":',
+    rf"\s*(?i:<!doctype html>)(?s:.*)<title>[^<]*: {_VERDICT}</title>",
+    rf"# [^\n]*: {_VERDICT}\r?\n\r?\n",
+    r"\s*[A-Za-z .]{0,80}\s*\Z",
+)
+"""How a report starts as JSON, HTML and Markdown; and a placeholder, blank or one line of words.
+
+Data can look like anything, so the files that may be replaced are listed, and not the others.
+"""
+
+
+def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """Refuse a path at which a report would destroy something.
+
+    Parameters
+    ----------
+    path : path
+        Where the report is to go.
+    inputs : iterable of paths
+        The files and folders that the report was made from.
+
+    Returns
+    -------
+    pathlib.Path
+        The path, resolved.
+    """
+    target = check_output(path, inputs)
+    try:
+        stores = [f for f in target.parents if any((f / m).is_file() for m in ZARR_MARKERS)]
+        is_precious = target.is_file() and not _is_replaceable(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    if stores:
+        raise InputError(
+            f"Cannot write {path}: it is inside the Zarr store {stores[-1]}. Choose another folder."
+        )
+    if is_precious:
+        raise InputError(
+            f"Cannot write {path}: that would overwrite a file that is not a bayescheck report. "
+            "Choose another name, or delete the file first."
+        )
+    return target
+
+
+def _is_replaceable(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES).decode(errors="replace")
+    return any(re.match(start, head) for start in REPLACEABLE)
