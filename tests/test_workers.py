@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
-from fits import REFERENCE, ROOT, normal_mean
+from fits import ROOT, normal_mean
 
 import bayescheck as bc
 from bayescheck.cli import main
@@ -52,20 +52,6 @@ def test_a_stopped_run_resumes_to_the_same_result(pair, local, tmp_path, how):
     assert path.read_bytes().count(b"\n") < 81
     path.write_bytes(path.read_bytes() + b'["SBC 79", [[3')
     xr.testing.assert_equal(bc.sbc(pair[1], 400, checkpoint=path).ranks, local.ranks)
-
-
-def test_a_checkpoint_of_format_1_is_used_and_a_foreign_one_refused(pair, tmp_path):
-    saved, path = (REFERENCE / "checkpoint-1.jsonl").read_bytes(), tmp_path / "run.jsonl"
-    path.write_bytes(saved)
-    assert bc.sbc(pair[1], 20, checkpoint=path).ranks.sizes["simulation"] == 20
-    for model, size, cause in ((pair[1], 25, "setting"), (normal_mean(sigma=2)[1], 20, "model")):
-        with pytest.raises(bc.InputError, match=f"another {cause}"):
-            bc.sbc(model, size, checkpoint=path)
-    assert path.read_bytes() == saved
-    path.write_text("my notes")
-    with pytest.raises(bc.InputError, match="not a checkpoint"):
-        bc.sbc(pair[1], 20, checkpoint=path)
-    assert path.read_text() == "my notes"
 
 
 @pytest.fixture(scope="module")

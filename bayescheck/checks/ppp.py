@@ -66,6 +66,11 @@ def ppp(
     check_count("draws", draws, 20, 10**6)
     if calibrate and kind != "posterior":
         raise InputError("Only a posterior predictive p-value can be calibrated.")
+    if checkpoint is not None and not calibrate:
+        raise InputError(
+            "A checkpoint saves the refits of a calibrated p-value. Pass calibrate=True, or leave "
+            "out the checkpoint."
+        )
     case = Case.of(fit, model)
     outcome = case.with_data(var_name)
     comparison = Comparison(
