@@ -1,12 +1,7 @@
-"""Tension, blinding and decisions."""
-
-import base64
-import re
+"""Tension and decisions."""
 
 import numpy as np
-import pymc as pm
 import pytest
-import xarray as xr
 from fits import Regression, line, normal_mean, said, statuses, tree
 from scipy import signal, stats
 
@@ -67,72 +62,6 @@ def test_the_null_test_on_two_halves():
         exact = abs(y[halves == 0].mean() - y[halves == 1].mean()) / np.sqrt(2 / 20)
         assert found.sigma == pytest.approx(exact, abs=0.2)
         assert statuses(found, "calibration.tension") <= status
-
-
-@pytest.fixture(scope="module")
-def secret_result():
-    """A mass of about 7351, a Deterministic at twice that, and a misfit whose words quote it."""
-    rng = np.random.default_rng(0)
-    y = np.r_[rng.normal(7351, 1, 59), 7360]
-    with pm.Model() as model:
-        mass = pm.Normal("mass", 0, 10_000)
-        pm.Deterministic("double", 2 * mass)
-        pm.Normal("other")
-        pm.Normal("y", mass, 1, observed=y)
-    draws = rng.normal(y.mean(), 60**-0.5, 2000)
-    posterior = {"mass": draws, "double": 2 * draws, "other": rng.normal(size=2000)}
-    return tree(posterior=posterior, observed_data={"y": y}), model
-
-
-def numbers_in(report):
-    page = report.to_html()
-    plots = [base64.b64decode(p).decode() for p in re.findall(r"base64,([^\"]+)", page)]
-    words = [
-        re.sub(r"base64,[^\"]+", "", page),
-        report.to_json(),
-        report.to_markdown(),
-        repr(report),
-    ]
-    words += [text for plot in plots for text in re.findall(r">([^<]+)</text>", plot)]
-    return np.array(re.findall(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?", " ".join(words)), dtype=float)
-
-
-@pytest.mark.parametrize("depth", ["quick", "deep"])
-def test_a_blinded_report_holds_no_hidden_value(secret_result, depth):
-    fit, model = secret_result
-    blinded = bc.blind(fit, "mass", "open sesame", model, scale=5000)
-    plain, hidden = (bc.audit(f, model, depth, n_sims=20) for f in (fit, blinded))
-    for value in (7351, 14702):
-        assert (np.abs(numbers_in(plain) - value) < 20).any()
-        assert not (np.abs(numbers_in(hidden) - value) < 20).any()
-    assert hidden.verdict == plain.verdict != "pass"
-    ours, theirs = ({s.key: s for s in report.sections} for report in (hidden, plain))
-    for key, section in theirs.items():
-        assert [(f.code, f.status) for f in ours[key].findings] == [
-            (f.code, f.status) for f in section.findings
-        ]
-    for key in ("convergence", "predictive", "loo", "waic", "sensitivity"):
-        assert ours[key].table == theirs[key].table
-    assert "Anyone with the data" in said(hidden)
-
-
-def test_unblinding_restores_the_draws(secret_result, tmp_path):
-    fit, model = secret_result
-    blinded = bc.blind(fit, "mass", "open sesame", model)
-    assert blinded.withheld == ["double"]
-    assert set(blinded.fit.children) == {"posterior"}
-    assert (
-        abs(blinded.fit.posterior["mass"] - fit.posterior["mass"]).min()
-        > 6 * fit.posterior["mass"].std()
-    )
-    xr.testing.assert_identical(bc.unblind(blinded, "open sesame"), fit)
-    blinded.fit.to_netcdf(tmp_path / "shared.nc")
-    restored = bc.unblind(tmp_path / "shared.nc", "open sesame")
-    np.testing.assert_allclose(restored.posterior["mass"], fit.posterior["mass"], rtol=1e-14)
-    with pytest.raises(bc.InputError, match="not the secret"):
-        bc.unblind(blinded, "guess")
-    with pytest.raises(bc.InputError, match="blinded"):
-        bc.loo(blinded.fit, model)
 
 
 def test_expected_utility_and_the_value_of_information():

@@ -25,7 +25,7 @@ from bayescheck.common.result import Result
 from bayescheck.common.text import listing, percent, plural
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.engine.case import SEED, Case
-from bayescheck.engine.checkpoint import Checkpoint
+from bayescheck.engine.checkpoint import Checkpoint, CheckpointError
 from bayescheck.fit.draws import FitLike
 from bayescheck.report.document import Report, Section
 
@@ -63,10 +63,8 @@ def audit(
     own = [_own_check(function) for function in extra]
     only, mute = (_codes(codes, strict=not own) for codes in (only, mute))
     checks = [check for check in PLAN if DEPTHS.index(check.depth) <= DEPTHS.index(depth)] + own
-    case.doubles, saved = depth == "deep", None
-    if case.doubles and case.model:
-        setting = ["audit", n_sims, str(seed)]
-        saved = Checkpoint.of(checkpoint, model=case.model, fit=case.point, setting=setting)
+    case.doubles, secret = depth == "deep", fit.key if isinstance(fit, Blinded) else None
+    saved = _checkpoint(checkpoint, case, depth, ["audit", n_sims, str(seed)], secret)
     run = Run(case, seed, depth != "quick", n_sims, executor, saved)
     sections = _sections(checks, run, only, mute)
     if isinstance(fit, Blinded):
@@ -108,6 +106,19 @@ def comparison_report(models: Mapping[str, Any], *, seed: int = SEED, **options:
 
 def versions() -> dict[str, str]:
     return {name: version(name) for name in PACKAGES} | {"python": platform.python_version()}
+
+
+def _checkpoint(
+    path: PathLike | None, case: Case, depth: str, setting: list, secret: bytes | None
+) -> Checkpoint | None:
+    if path is None:
+        return None
+    if depth != "deep" or case.model is None:
+        raise InputError(
+            "A checkpoint saves the simulations of a deep audit, and this audit runs none. Give "
+            'the model and depth="deep" (--model, --depth deep), or leave out the checkpoint.'
+        )
+    return Checkpoint(path, {"model": case.model, "fit": case.point, "setting": setting}, secret)
 
 
 def _sections(checks: list[Check], run: Run, only: list[str], mute: list[str]) -> list[Section]:
@@ -156,6 +167,8 @@ def _guarded(check: Check, run: Run, only: list[str]) -> Section:
             kept = [f for f in section.findings if _among(f.code, only) or f.family == "input"]
             section = replace(section, findings=kept)
         return section
+    except CheckpointError:
+        raise
     except RefitsFailed as why:
         finding = Finding("calibration.failed", "warn", why.reason, why.remedy)
     except Unavailable as why:

@@ -10,13 +10,19 @@ from bayescheck.common.findings import Finding
 from bayescheck.common.tables import Table
 from bayescheck.report.document import Section
 
-SAFE = ("model", "convergence", "loo_pit", "loo", "waic", "sensitivity", "sbc", "calibrated")
-"""Sections that hold only ranks, probabilities, densities of the data and sensitivities."""
+SAFE = ("model", "convergence", "loo_pit", "loo", "waic", "sbc", "calibrated")
+"""Sections that hold only ranks, probabilities and densities of the data.
+
+The sensitivity to a prior is not safe: it is proportional to the distance from the prior's centre.
+"""
+MODEL_COLUMNS = ("term", "role")
+"""The distributions are left out, since priors are often centred or scaled on the data."""
 SAFE_NUMBERS = ("predictive",)
 """Sections whose table and values are tests, but whose words and plots quote predictions."""
 
 
 def redacted(sections: list[Section], blinded: Blinded) -> list[Section]:
+    """The sections with their real statuses, after a notice of what is hidden."""
     notice = Section("blind", "Blinding", blinded.findings)
     return [notice, *(_section(section, blinded) for section in sections)]
 
@@ -26,15 +32,23 @@ def _section(section: Section, blinded: Blinded) -> Section:
     findings = [_finding(finding, words, numbers) for finding in section.findings]
     table, charts = section.table if numbers else Table(), section.charts if words else []
     try:
-        if section.key == "convergence":
+        if section.key == "model":
+            table = _columns(table, MODEL_COLUMNS)
+        elif section.key == "convergence":
             charts = convergence(blinded.fit).charts
         elif section.key == "estimates":
             shifted = estimates(blinded.fit)
             table, charts = shifted.shown_table(), shifted.charts
     except Unavailable:
-        pass
+        charts = []
     title = section.title + ", with secret offsets" * (section.key == "estimates")
     return Section(section.key, title, findings, table, charts)
+
+
+def _columns(table: Table, names: tuple[str, ...]) -> Table:
+    kept = [at for at, name in enumerate(table.columns) if name in names]
+    rows = [[row[at] for at in kept] for row in table.rows]
+    return replace(table, columns=[table.columns[at] for at in kept], rows=rows)
 
 
 def _finding(finding: Finding, words: bool, numbers: bool) -> Finding:
