@@ -111,3 +111,18 @@ def statuses(result, prefix):
 
 def said(result):
     return " ".join(f"{finding.message} {finding.advice}" for finding in result.findings)
+
+
+def straight_line(slope=True, draws=2000):
+    """100 rows from y = 1 + 2 x + noise, under priors so wide that the draws are the flat ones."""
+    design, y = line(100)
+    x, rng = design[:, : 1 + slope], np.random.default_rng(1)
+    estimate, (squares,), *_ = np.linalg.lstsq(x, y)
+    sigma = np.sqrt(squares / rng.chisquare(len(y) - x.shape[1] - 1, draws))
+    noise = rng.multivariate_normal(0 * estimate, np.linalg.inv(x.T @ x), draws)
+    coefficients = dict(zip("ab", (estimate + sigma[:, None] * noise).T, strict=False))
+    with pm.Model() as model:
+        covariate, mean = pm.Data("x", design[:, 1]), pm.Normal("a", 0, 20)
+        mean += pm.Normal("b", 0, 20) * covariate if slope else 0
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 20), observed=y)
+    return tree(posterior=coefficients | {"sigma": sigma}, observed_data={"y": y}), model

@@ -8,9 +8,9 @@ from fits import REFERENCE, statuses
 from zoo import ZOO
 
 import bayescheck as bc
-from bayescheck.engine.case import Case
-from bayescheck.engine.points import take
-from bayescheck.engine.simulation import simulate_data
+from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.graph.draws import take
+from bayescheck.graph.simulation import simulate_data
 
 NOT_SCALAR = {"predictive.loo_pit": "independent scalar observations"}
 ORDERED = {"sensitivity.prior_predictive": "restricts its prior"}
@@ -48,22 +48,26 @@ def test_a_correct_model_passes_and_every_skip_has_a_true_reason(name, depth):
 
 @each
 def test_draws_that_miss_the_data_never_pass(name):
-    case = Case(*pair(name))
-    vectors, model = case.posterior.vectors, case.model
+    fitted = FittedModel(*pair(name))
+    vectors, model = fitted.posterior.vectors, fitted.model
     step = 8 * vectors.std(axis=0) * np.resize([1, -1], vectors.shape[1])
-    point = model.space.constrain(vectors + step)[0]
-    moved = model.as_fit(model.reported(point, model.free), 4, case.fit)
+    draws = model.space.constrain(vectors + step)[0]
+    moved = model.reporting.as_fit(
+        model.reporting.reported(draws, model.variables.free), 4, fitted.fit
+    )
     expected = {"skipped"} if name == "custom_density" else {"warn", "fail"}
     assert statuses(bc.audit(moved, model, "quick", only="predictive"), "predictive") & expected
 
 
 @pytest.mark.parametrize("name", [name for name in ZOO if name != "custom_density"])
 def test_simulated_data_lie_in_the_models_support(name):
-    case = Case(*pair(name))
-    point = take(case.point, slice(50))
-    data, usable = simulate_data(case.model, point, np.random.default_rng(0))
+    fitted = FittedModel(*pair(name))
+    draws = take(fitted.draws, slice(50))
+    data, usable = simulate_data(fitted.model, draws, np.random.default_rng(0))
     assert usable.all()
-    assert np.isfinite(case.model.log_density(case.model.likelihood, point | data)).all()
+    assert np.isfinite(
+        fitted.model.expressions.log_density(fitted.model.roles.likelihood, draws | data)
+    ).all()
 
 
 @pytest.mark.parametrize("name", ["tobit", "bambi_hierarchy"])

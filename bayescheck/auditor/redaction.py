@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from bayescheck.checks.blind import Blinded
-from bayescheck.checks.convergence import convergence
-from bayescheck.checks.posterior import estimates
+from bayescheck.checks.convergence.diagnostics import convergence
+from bayescheck.checks.inputs.blind import Blinded
+from bayescheck.checks.sensitivity.estimates import estimates
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.tables import Table
@@ -57,9 +57,7 @@ def _finding(finding: Finding, words: bool, numbers: bool) -> Finding:
     if (words or is_bland) and not is_error:
         return finding
     name = finding.code.partition(".")[2].replace("_", " ").capitalize()
-    return replace(
-        finding,
-        message=f"{name}: the details are withheld while the fit is blinded.",
-        advice=finding.advice if numbers else "",
-        value=finding.value if numbers else None,
-    )
+    message = f"{name}: the details are withheld while the fit is blinded."
+    if numbers:
+        return replace(finding, message=message)
+    return Finding(finding.code, finding.status, message, trusted=finding.trusted)

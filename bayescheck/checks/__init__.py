@@ -1,1 +1,1 @@
-"""One module for each check: a function, its result and its findings."""
+"""A folder for each family of checks. A check is a function, its result and its findings."""

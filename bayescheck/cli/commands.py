@@ -36,7 +36,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
 
 @interruptible()
 def _audited(fit: Any, model: Any, options: argparse.Namespace, executor: Any) -> Any:
-    from bayescheck.auditor import audit
+    from bayescheck.auditor.audit import audit
 
     chosen = {
         name: getattr(options, name)
@@ -46,7 +46,11 @@ def _audited(fit: Any, model: Any, options: argparse.Namespace, executor: Any) -
 
 
 def _audit(options: argparse.Namespace) -> int:
+    from bayescheck.auditor.audit import check_resumable
+
     inputs = check_outputs(options, [options.fit, options.model, options.checkpoint])
+    has_model = bool(options.model) or options.fit.suffix.lower() == ".py"
+    check_resumable(options.checkpoint, options.depth, has_model)
     if options.blind and not os.environ.get("BAYESCHECK_SECRET"):
         raise InputError(
             "--blind needs a passphrase in the environment variable BAYESCHECK_SECRET."
@@ -58,7 +62,7 @@ def _audit(options: argparse.Namespace) -> int:
             if executor:
                 stack.enter_context(siblings.pickled_whole())
         if options.blind:
-            from bayescheck.checks.blind import blind
+            from bayescheck.checks.inputs.blind import blind
 
             fit = blind(fit, options.blind, os.environ["BAYESCHECK_SECRET"], model)
         report = _audited(fit, model, options, executor)
@@ -66,7 +70,7 @@ def _audit(options: argparse.Namespace) -> int:
 
 
 def _compare(options: argparse.Namespace) -> int:
-    from bayescheck.auditor import comparison_report
+    from bayescheck.auditor.comparison import comparison_report
 
     models = options.model or [None] * len(options.fits)
     if len(set(options.fits)) < max(2, len(options.fits)) or len(models) != len(options.fits):
@@ -99,7 +103,7 @@ def _demo(options: argparse.Namespace) -> int:
 
 
 def _onoff(options: argparse.Namespace) -> int:
-    from bayescheck.checks.onoff import OnOff
+    from bayescheck.checks.onoff.design import OnOff
 
     known = options.background
     background: dict[str, Any] = (

@@ -38,7 +38,7 @@ def load_pair(path: Path, model_file: Path | None, seed: int) -> Loaded:
 @interruptible()
 def sampled(model: Any, seed: int) -> Any:
     """A first fit of the model."""
-    from bayescheck.engine.first_fit import first_fit
+    from bayescheck.graph.first_fit import first_fit
 
     print("Sampling the model...", file=sys.stderr)
     return first_fit(model, seed, progressbar=sys.stderr.isatty())
@@ -61,6 +61,6 @@ def _read_model(path: Path) -> Any:
             f"{path} must define `model`: a model, or a function that returns one. Code under "
             '`if __name__ == "__main__"` is not run.'
         )
-    from bayescheck.checks.roles import roles
+    from bayescheck.checks.inputs.roles import roles
 
     return roles(model, names["roles"] if isinstance(names.get("roles"), dict) else None)

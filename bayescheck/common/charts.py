@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-MOST_POINTS = 1200
+MAX_POINTS = 1200
 
 Kind = Literal["line", "points", "bars", "band", "ranges", "hline", "vline"]
 Tone = Literal["main", "alarm", "guide", "series"]
@@ -47,8 +47,8 @@ def mark(
 
 def _thinned(values: Any) -> list[float | None]:
     array = np.atleast_1d(np.asarray(values, dtype=float)).ravel()
-    if array.size > MOST_POINTS:
-        array = array[np.linspace(0, array.size - 1, MOST_POINTS).astype(int)]
+    if array.size > MAX_POINTS:
+        array = array[np.linspace(0, array.size - 1, MAX_POINTS).astype(int)]
     return [float(f"{value:.7g}") if math.isfinite(value) else None for value in array.tolist()]
 
 

@@ -13,7 +13,7 @@ from bayescheck.common.findings import Finding
 from bayescheck.common.tables import Table
 from bayescheck.common.text import printable
 
-MOST_ROWS = 20
+MAX_ROWS = 20
 STYLES = {"fail": "bold red", "warn": "bold yellow", "pass": "green", "incomplete": "bold yellow"}
 COLOURS = {"fail": "#dc2626", "warn": "#b45309", "pass": "#15803d"}
 
@@ -35,9 +35,9 @@ def table_lines(table: Table) -> RenderableType:
     for name, numeric in zip(table.columns, table.numeric, strict=True):
         side = "right" if numeric else "left"
         grid.add_column(Text(printable(name)), justify=side, overflow="fold")  # type: ignore[arg-type]
-    for row in table.shown(MOST_ROWS):
+    for row in table.shown(MAX_ROWS):
         grid.add_row(*map(Text, row))
-    return Group(grid, Text(rows_left_out(table, MOST_ROWS), "dim")) if table.rows else Group()
+    return Group(grid, Text(rows_left_out(table, MAX_ROWS), "dim")) if table.rows else Group()
 
 
 def rows_left_out(table: Table, most: int) -> str:
@@ -65,7 +65,7 @@ def findings_html(findings: Iterable[Finding]) -> str:
     )
 
 
-def table_html(table: Table, most: int = MOST_ROWS) -> str:
+def table_html(table: Table, most: int = MAX_ROWS) -> str:
     if not table.rows:
         return ""
     sides = ["right" if numeric else "left" for numeric in table.numeric]

@@ -32,7 +32,7 @@ CROWDED = 100
 """From this many points, markers shrink so that they stay apart."""
 OVERLAPPING = 200
 """From this many points, marks hide each other unless they are thin or translucent."""
-MOST_VECTOR_POINTS = 300
+MAX_VECTOR_POINTS = 300
 """More points take less space as an image."""
 WIDE_LOG_RANGE = 300
 """On a log axis whose ends differ by this factor, ticks at 2 and 5 would collide."""
@@ -156,7 +156,7 @@ def _draw_mark(axes: Axes, item: Mark, series: int) -> Any:
                 "alpha": 0.8 if x.size < OVERLAPPING else 0.45,
             }
             return axes.plot(
-                x, y, marker, color=colour, rasterized=x.size > MOST_VECTOR_POINTS, **style
+                x, y, marker, color=colour, rasterized=x.size > MAX_VECTOR_POINTS, **style
             )[0]
         case "bars":
             width = 0.92 * (x[1] - x[0]) if x.size > 1 else 0.9

@@ -15,22 +15,52 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result:
-    """Findings, a table of unrounded numbers and plots. Subclasses add their own fields."""
+    """Findings, a table of unrounded numbers and plots. Each check adds fields of its own.
+
+    Attributes
+    ----------
+    findings : list of Finding
+        What the check concluded.
+    table : pandas.DataFrame
+        Its numbers.
+    charts : list
+        Its plots, as plain data.
+    samplers : dict of int
+        How many of its refits each sampler made.
+
+    Examples
+    --------
+    >>> isinstance(bc.waic(fit, model), bc.Result)
+    True
+    """
 
     title: ClassVar[str] = "Result"
 
     findings: list[Finding]
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     charts: list[Chart] = field(default_factory=list)
+    samplers: dict[str, int] = field(default_factory=dict)
 
     def plot(self) -> "Figure":
-        """All of this result's plots, as one Matplotlib figure."""
+        """Draw all of this result's plots.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            One panel for each plot.
+        """
         from bayescheck.common.drawing import figure
 
         return figure(self.charts)
 
     def shown_table(self) -> Table:
-        """The table as it is displayed. Long tables put their worst rows first."""
+        """Give the table as it is displayed.
+
+        Returns
+        -------
+        Table
+            Plain data. Long tables put their worst rows first.
+        """
         return Table.of(self.table)
 
     def __rich__(self) -> Any:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Cell = float | int | str | bool | None
-MOST_STORED = 10_000
+MAX_STORED = 10_000
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class Table:
     columns: list[str] = field(default_factory=list)
     rows: list[list[Cell]] = field(default_factory=list)
     n_rows: int = 0
-    """How many rows there were, of which the first `MOST_STORED` are kept."""
+    """How many rows there were, of which the first `MAX_STORED` are kept."""
 
     @classmethod
     def of(cls, frame: "pd.DataFrame") -> "Table":
-        n_rows, frame = len(frame), frame.iloc[:MOST_STORED]
+        n_rows, frame = len(frame), frame.iloc[:MAX_STORED]
         names = [
             " / ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in frame.index
         ]

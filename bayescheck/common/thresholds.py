@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from bayescheck.common.errors import check_between
+from bayescheck.common.errors import InputError, check_between
 
 # How the audit spends its false-alarm rate. The rest is held back for alarms that are not tests,
 # such as a stray divergence.
@@ -47,3 +47,9 @@ class Thresholds:
 
 
 DEFAULT = Thresholds()
+
+
+def check_thresholds(thresholds: object) -> None:
+    """Refuse anything but a `Thresholds`."""
+    if not isinstance(thresholds, Thresholds):
+        raise InputError(f"thresholds must be a bc.Thresholds; got {type(thresholds).__name__}.")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from bayescheck.fit.draws import Fit
+from bayescheck.fit.inference_data import Fit
 from bayescheck.fit.labels import SAMPLE, aligned, element_label, own_dims
 from bayescheck.numerics.pointwise import Tile
 

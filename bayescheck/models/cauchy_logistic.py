@@ -11,7 +11,7 @@ from scipy import special
 
 from bayescheck.common.errors import check_between
 from bayescheck.common.parallel import spans
-from bayescheck.fit.draws import Fit, FitLike
+from bayescheck.fit.inference_data import Fit, FitLike
 from bayescheck.fit.labels import aligned
 from bayescheck.models.design import INTERCEPT, Design, design
 

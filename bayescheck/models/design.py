@@ -14,9 +14,9 @@ from bayescheck.common.text import listing
 from bayescheck.models import columns
 
 INTERCEPT = "Intercept"
-MOST_COEFFICIENTS = 5000
-MOST_ORDER = 8
-MOST_CHARACTERS = 50_000
+MAX_COEFFICIENTS = 5000
+MAX_ORDER = 8
+MAX_CHARACTERS = 50_000
 # Both give (successes, trials).
 PAIRS = {
     "cbind": lambda successes, failures: {"y": successes, "n": successes + failures},
@@ -66,11 +66,11 @@ def design(formula: str, data: Any, trials: Any) -> Design:
 
 
 def _parse(formula: str) -> Any:
-    if not isinstance(formula, str) or len(formula) > MOST_CHARACTERS:
-        raise InputError(f"formula must be text of at most {MOST_CHARACTERS:,} characters.")
+    if not isinstance(formula, str) or len(formula) > MAX_CHARACTERS:
+        raise InputError(f"formula must be text of at most {MAX_CHARACTERS:,} characters.")
     # Each * doubles the number of terms, and the parser would expand them all.
-    if max(part.count("*") for part in formula.replace("**", "^").split("+")) >= MOST_ORDER:
-        raise InputError(f"The formula crosses more than {MOST_ORDER} inputs in one term.")
+    if max(part.count("*") for part in formula.replace("**", "^").split("+")) >= MAX_ORDER:
+        raise InputError(f"The formula crosses more than {MAX_ORDER} inputs in one term.")
     try:
         parsed = Formula(formula)
     except (FormulaicError, SyntaxError, RecursionError) as error:
@@ -158,10 +158,10 @@ def _check_size(rhs: Any, table: pd.DataFrame) -> None:
         return table[name].nunique() if categorical else 1
 
     size = sum(np.prod([levels(factor) for factor in term.factors], dtype=float) for term in rhs)
-    if size > MOST_COEFFICIENTS or max(len(term.factors) for term in rhs) > MOST_ORDER:
+    if size > MAX_COEFFICIENTS or max(len(term.factors) for term in rhs) > MAX_ORDER:
         raise InputError(
             f"The formula gives about {size:,.0f} coefficients; the limits are "
-            f"{MOST_COEFFICIENTS:,}, and {MOST_ORDER} inputs in a term. Is an identifier among "
+            f"{MAX_COEFFICIENTS:,}, and {MAX_ORDER} inputs in a term. Is an identifier among "
             "them?"
         )
 

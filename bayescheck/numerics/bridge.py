@@ -10,8 +10,8 @@ from bayescheck.numerics import mixing
 from bayescheck.numerics.psis import Weights, smooth
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
-FEWEST_SHARED = 20
-MOST_MOVES = 30
+MIN_SHARED = 20
+MAX_MOVES = 30
 
 
 class Estimate(NamedTuple):
@@ -60,7 +60,7 @@ def bridge(at_first: np.ndarray, at_second: np.ndarray) -> Estimate:
     value = optimize.brentq(imbalance, min(ends), max(ends), xtol=1e-8, maxiter=500)
     mine, theirs = terms(value)
     # With hardly any draws where both densities matter, the error formula is worthless too.
-    if mine.sum() < FEWEST_SHARED:
+    if mine.sum() < MIN_SHARED:
         return Estimate(value, np.inf)
     return Estimate(value, float(np.hypot(_relative_error(mine), _relative_error(theirs))))
 
@@ -123,7 +123,7 @@ def moment_matched(target: LogDensity, vectors: np.ndarray, source: np.ndarray) 
     x, moves = vectors[learning], []
     ratios = target(x) - source[learning]
     volume, weights = 0.0, smooth(ratios)
-    for _ in range(MOST_MOVES):
+    for _ in range(MAX_MOVES):
         if weights.ess > len(x) / 2:
             break
         for move in _moves(x, weights):

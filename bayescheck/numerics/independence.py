@@ -9,7 +9,7 @@ FREEDOM = 8
 PILOT = 1000
 ROUNDS = 6
 THIN = 2
-LEAST_EFFICIENCY = 0.5
+MIN_EFFICIENCY = 0.5
 
 
 def sample(
@@ -26,7 +26,7 @@ def sample(
     tried, ratios = _propose(log_density, *proposal, THIN * size, rng)
     weights = smooth(ratios)
     bounded = ratios.max() - np.logaddexp.reduce(ratios) < np.log(5 / len(ratios))
-    if weights.ess < LEAST_EFFICIENCY * len(ratios) or not (bounded or weights.k < 0.4):
+    if weights.ess < MIN_EFFICIENCY * len(ratios) or not (bounded or weights.k < 0.4):
         return None
     heights, chances = ratios.tolist(), np.log(rng.random(len(ratios))).tolist()
     states = [int(rng.choice(len(ratios), p=weights.weights))]

@@ -11,7 +11,7 @@ from scipy import fft, special
 
 from bayescheck.common.parallel import spans, threaded
 
-FEWEST_DRAWS = 8
+MIN_DRAWS = 8
 
 
 def diagnose(draws: np.ndarray) -> np.ndarray:
@@ -22,7 +22,7 @@ def diagnose(draws: np.ndarray) -> np.ndarray:
 
 def ess(draws: np.ndarray) -> np.ndarray:
     """The effective sample size for a mean."""
-    if draws.shape[-1] < FEWEST_DRAWS:
+    if draws.shape[-1] < MIN_DRAWS:
         return np.ones(len(draws))
     return _ess(_split(np.asarray(draws, dtype=float)))
 

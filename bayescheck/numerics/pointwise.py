@@ -18,7 +18,7 @@ Tile = tuple[slice, slice, np.ndarray]
 
 CACHE_CELLS = 2**18
 TAME = 340
-MOST_TAIL_CELLS = 2 * 10**8
+MAX_TAIL_CELLS = 2 * 10**8
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class _Sums:
 
     def __init__(self, n_draws: int, n_points: int, r_eff: float) -> None:
         # Autocorrelation lengthens the tail, but only as far as memory allows.
-        affordable = max(tail_length(n_draws), MOST_TAIL_CELLS // n_points)
+        affordable = max(tail_length(n_draws), MAX_TAIL_CELLS // n_points)
         self.kept = min(tail_length(n_draws, r_eff), affordable) + 1
         self.n_draws = n_draws
         self.highest = np.empty((n_points, self.kept))

@@ -1,19 +1,14 @@
-"""A report is plain data: findings, tables and charts. Every format is drawn from it."""
+"""A report as plain data: findings, tables and charts. Every format is drawn from it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bayescheck.common.charts import Chart
-from bayescheck.common.files import PathLike, write_whole
 from bayescheck.common.findings import Finding, Verdict, worst_first
 from bayescheck.common.result import Result
 from bayescheck.common.tables import Table
 from bayescheck.common.text import plural
-from bayescheck.report.destination import check_destination
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 ECHOES = ("predictive.loo_pit", "calibration.ppp")
 """Alarms that any misfit sets off."""
@@ -42,7 +37,7 @@ class Section:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Document:
     """`about` records the draws, the settings and the seed, and `versions` the software."""
 
     title: str
@@ -95,66 +90,3 @@ class Report:
             cause = finding.cause or (misfit if finding.code in ECHOES else "")
             groups.setdefault(cause or position, []).append(finding)
         return list(groups.values())
-
-    @property
-    def methods(self) -> str:
-        """A paragraph for a paper, on the checks that ran."""
-        from bayescheck.report.methods import paragraph
-
-        return paragraph(self)
-
-    def plot(self) -> "Figure":
-        """The first plot of each section."""
-        from bayescheck.common.drawing import figure
-
-        return figure([section.charts[0] for section in self.sections if section.charts])
-
-    def to_html(self, path: PathLike | None = None) -> str:
-        """One self-contained page. It is returned, and written if a path is given."""
-        from bayescheck.report.pages import html
-
-        return self._written(html(self), path)
-
-    def to_markdown(self, path: PathLike | None = None) -> str:
-        from bayescheck.report.markdown import markdown
-
-        return self._written(markdown(self), path)
-
-    def to_json(self, path: PathLike | None = None) -> str:
-        from bayescheck.report.storage import dumps
-
-        return self._written(dumps(self), path)
-
-    @classmethod
-    def from_json(cls, path: PathLike) -> "Report":
-        from bayescheck.report.storage import load
-
-        return load(Path(path).expanduser())
-
-    def _written(self, text: str, path: PathLike | None) -> str:
-        if path is not None:
-            check_destination(path, self.inputs)
-            write_whole(path, text.encode(errors="backslashreplace"))
-        return _Text(text)
-
-    def __rich__(self) -> Any:
-        from bayescheck.report.terminal import summary
-
-        return summary(self)
-
-    def __repr__(self) -> str:
-        from bayescheck.common.display import plain_text
-
-        return plain_text(self.__rich__())
-
-    def _repr_html_(self) -> str:
-        from bayescheck.report.pages import notebook
-
-        return notebook(self)
-
-
-class _Text(str):
-    """A page that does not flood a notebook when it is the last value in a cell."""
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} characters>"

@@ -7,10 +7,10 @@ from bayescheck.common.display import rows_left_out
 from bayescheck.common.findings import Finding, worst_first
 from bayescheck.common.tables import Table
 from bayescheck.common.text import printable
-from bayescheck.report.document import Report
-from bayescheck.report.methods import references
+from bayescheck.report.document import Document
+from bayescheck.report.methods import paragraph, references
 
-MOST_ROWS = 30
+MAX_ROWS = 30
 # An underscore inside a word is not markup.
 MARKUP = re.compile(r"[\\`*\[\]|$~#@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
 
@@ -33,13 +33,13 @@ def _table(table: Table) -> str:
         return ""
     rule = ["---:" if numeric else "---" for numeric in table.numeric]
     head, *body = (
-        [_literal(cell) for cell in row] for row in (table.columns, *table.shown(MOST_ROWS))
+        [_literal(cell) for cell in row] for row in (table.columns, *table.shown(MAX_ROWS))
     )
     lines = [f"| {' | '.join(row)} |" for row in (head, rule, *body)]
-    return "\n".join([*lines, "", rows_left_out(table, MOST_ROWS)]).rstrip()
+    return "\n".join([*lines, "", rows_left_out(table, MAX_ROWS)]).rstrip()
 
 
-def markdown(report: Report) -> str:
+def markdown(report: Document) -> str:
     blocks = [
         f"# {_literal(report.title)}: {report.banner}",
         report.headline,
@@ -58,7 +58,7 @@ def markdown(report: Report) -> str:
     cited = [f"- {_literal(reference)}" for reference in references(report)]
     blocks += [
         "## Methods",
-        _literal(report.methods),
+        _literal(paragraph(report)),
         "\n".join(cited),
         "## Record",
         "\n".join(record),

@@ -1,6 +1,6 @@
 """What each check did, in words for a paper."""
 
-from bayescheck.report.document import Report
+from bayescheck.report.document import Document
 
 REFERENCES = {
     "Dunn and Smyth, 1996": "Randomized quantile residuals. JCGS 5(3).",
@@ -66,11 +66,11 @@ SENTENCES = {
 }
 
 
-def paragraph(report: Report) -> str:
+def paragraph(report: Document) -> str:
     opening = f"The checks were run with bayescheck {report.versions.get('bayescheck', '')}."
     ran = [section.key for section in report.sections if section.ran]
     return " ".join([opening, *(text for key, text in SENTENCES.items() if key in ran)])
 
 
-def references(report: Report) -> list[str]:
+def references(report: Document) -> list[str]:
     return [f"{key}. {rest}" for key, rest in REFERENCES.items() if key in paragraph(report)]

@@ -4,10 +4,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from bayescheck.common.display import STYLES, finding_lines, table_lines
-from bayescheck.report.document import Report
+from bayescheck.report.document import Document
 
 
-def summary(report: Report) -> RenderableType:
+def summary(report: Document) -> RenderableType:
     verdict = Text.assemble(
         (report.banner, STYLES[report.verdict]), "  ", (report.headline, "bold")
     )

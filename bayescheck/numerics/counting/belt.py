@@ -20,7 +20,7 @@ CELL = 0.05
 SIGMAS = 5.5
 OFF_SIGMAS = 7.5
 FITTING_ROUNDS = 6
-MOST_SPENT = 6
+MAX_SPENT = 6
 """No row may leave out more than this many times alpha."""
 PREPARED_WORK = 5 * 10**8
 Limits = tuple[np.ndarray, np.ndarray]
@@ -90,7 +90,7 @@ class Belt:
             missed, sway = chance_of_missing(peeled(spent))
             room = allowed / np.maximum(missed, self.alpha / 3)
             spent *= (room @ sway + 1e-9) / (sway.sum(axis=0) + 1e-9)
-            spent = np.clip(spent, self.alpha / 4, min(0.75, MOST_SPENT * self.alpha))
+            spent = np.clip(spent, self.alpha / 4, min(0.75, MAX_SPENT * self.alpha))
         for attempt in range(1, 200):
             limits = peeled(spent)
             missed, sway = chance_of_missing(limits)

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from bayescheck.numerics.counting.experiment import Experiment, likely_counts, log_poisson
 
-MOST_SPENT = 4
+MAX_SPENT = 4
 """No total may spend more than this many times the error rate."""
 STEP = 0.1
 REACH = 8
@@ -41,12 +41,12 @@ class Discovery:
         reach = likely_counts(self.totals[0], self.totals[-1], REACH)
         roots = np.arange(np.sqrt(reach[0]), np.sqrt(reach[-1]) + STEP, STEP / 2)
         # The rate's curvature bounds how far it can rise between these means.
-        room = self.rate * (1 - MOST_SPENT * STEP**2 / 2) - self._exact_rates(roots**2)
+        room = self.rate * (1 - MAX_SPENT * STEP**2 / 2) - self._exact_rates(roots**2)
         lowered = True
         while lowered:
             lowered = False
             now, then = (self._tail(self.least - step, self.totals) for step in (0, 1))
-            for at in np.argsort(then)[: np.count_nonzero(then < MOST_SPENT * self.rate)]:
+            for at in np.argsort(then)[: np.count_nonzero(then < MAX_SPENT * self.rate)]:
                 root = np.sqrt(self.totals[at])
                 near = slice(*np.searchsorted(roots, [root - REACH / 2, root + REACH / 2]))
                 cost = np.exp(log_poisson(self.totals[at], roots[near] ** 2)) * (then[at] - now[at])

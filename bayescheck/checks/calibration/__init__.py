@@ -1,0 +1,1 @@
+"""Whether inference behaves as claimed over simulated data."""

@@ -1,0 +1,141 @@
+"""What SBC, coverage and calibrated p-values share: the set-up, and the account of failures."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.checks.shared.quantities import Quantities, evaluated
+from bayescheck.common.errors import InputError
+from bayescheck.common.findings import Finding
+from bayescheck.common.parallel import users_turn
+from bayescheck.common.text import listing, percent
+from bayescheck.fit.inference_data import Names, chosen
+from bayescheck.graph.draws import Draws, count, evenly_spaced, take
+from bayescheck.graph.model import ModelGraph
+from bayescheck.graph.opening import open_model
+from bayescheck.refit.config import SamplerConfig
+from bayescheck.refit.refitter import Refitter
+from bayescheck.refit.study import ABSURD, UNREPORTED, SimulationStudy, receiving
+
+MAX_DERIVED = 200
+TOLERATED = 0.05
+MAX_SIMS = 10**6
+
+
+def short_chain(draws: int) -> SamplerConfig:
+    return SamplerConfig(chains=1, tune=200, draws=draws, target_accept=0.8, min_ess=draws / 8)
+
+
+def experiment(
+    model: Any,
+    simulator: Any,
+    draws: int,
+    kept: int,
+    fitted: FittedModel | None = None,
+    dense: bool = False,
+) -> SimulationStudy:
+    """Refits start from the case's posterior, if the data come from the model itself."""
+    graph = fitted.need_model("Simulation") if fitted else open_model(model)
+    source = graph if simulator is None else open_model(simulator)
+    graph, names = receiving(graph, source)
+    refitter = fitted.refitter if fitted and source is graph else Refitter.cold(graph, dense)
+    return SimulationStudy(refitter, source, names, short_chain(draws), kept)
+
+
+def posterior_truths(fitted: FittedModel, size: int) -> Draws:
+    fitted.check_plain()
+    if size > fitted.fit.n_draws:
+        raise InputError(f"n_sims is {size:,}, but the fit has only {fitted.fit.n_draws:,} draws.")
+    return take(fitted.draws, evenly_spaced(fitted.fit.n_draws, size))
+
+
+@dataclass(frozen=True, eq=False)
+class TestQuantities:
+    """The quantities that both the source of the truths and the fitted model have."""
+
+    source: ModelGraph
+    shared: list[str]
+    names: list[str]
+    quantities: Quantities
+    owners: dict[str, str]
+    """The variable or quantity of each label."""
+
+    @classmethod
+    def of(
+        cls, run: SimulationStudy, truths: Draws, var_names: Names, quantities: Quantities | None
+    ) -> "TestQuantities":
+        source, model = run.source, run.refitter.model
+        shapes = source.reporting.shapes
+        common = [
+            name for name, shape in model.reporting.shapes.items() if shapes.get(name) == shape
+        ]
+        shared = [
+            name
+            for name in common
+            if name in model.variables.free + source.variables.free
+            or np.prod(shapes[name]) <= MAX_DERIVED
+        ]
+        names = shared if var_names is None else chosen(var_names, common, "the shared variables")
+        if not names:
+            raise InputError(
+                f"The simulator has {listing(shapes)}, and the model "
+                f"{listing(model.reporting.shapes)}. Give at least one variable the same name and "
+                "shape in both."
+            )
+        shared = list(dict.fromkeys(shared + names))
+        owners = {label: name for name in names for label in model.reporting.labels(name)}
+        own = evaluated(quantities or {}, source.reporting.reported(take(truths, slice(2)), shared))
+        owners |= {label: label.partition("[")[0] for label in own}
+        return cls(source, shared, names, quantities or {}, owners)
+
+    def values(self, model: ModelGraph, truth: Draws, draws: Draws) -> Draws:
+        """The truth first, then the draws. NaN stands for what a selected model lacks."""
+        true, shapes = (
+            self.source.reporting.reported(truth, self.shared),
+            self.source.reporting.shapes,
+        )
+        have = [name for name in self.shared if model.reporting.shapes.get(name) == shapes[name]]
+        drawn = model.reporting.reported(draws, have)
+        return {
+            name: np.concatenate(
+                [
+                    true[name],
+                    drawn[name] if name in have else np.full((count(draws), *shapes[name]), np.nan),
+                ]
+            )
+            for name in self.shared
+        }
+
+    def matrix(self, values: Draws) -> np.ndarray:
+        """As (draw, label)."""
+        with users_turn:
+            own = evaluated(self.quantities, values)
+        columns = [values[name].reshape(count(values), -1) for name in self.names]
+        return np.column_stack([*columns, *own.values()]).astype(float)
+
+
+def lost_findings(problems: Counter, n_sims: int) -> list[Finding]:
+    """Leaving out data sets is harmless to ranks, but each cause says something of the model."""
+    failed = {cause: n for cause, n in problems.items() if cause not in (ABSURD, UNREPORTED)}
+    findings = []
+    if share := sum(failed.values()) / n_sims:
+        causes = ", ".join(f"{n:,} {cause}" for cause, n in sorted(failed.items()))
+        message = (
+            f"{percent(share)} of the refits failed even with more effort ({causes}). The result "
+            "covers only the others."
+        )
+        advice = "Reparameterise, for example to the non-centred form, or narrow the priors."
+        status: Any = "warn" if share > TOLERATED else "note"
+        findings.append(Finding("calibration.failed", status, message, advice, share))
+    if share := problems[ABSURD] / n_sims:
+        message = (
+            f"The priors are so vague that {problems[ABSURD]:,} of {n_sims:,} simulated data sets "
+            "overflow or are absurdly large. They were not fitted."
+        )
+        advice = "Narrow the priors until they give plausible data."
+        status = "warn" if share > TOLERATED else "note"
+        findings.append(Finding("calibration.prior", status, message, advice, share))
+    return findings

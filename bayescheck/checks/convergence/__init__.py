@@ -1,0 +1,1 @@
+"""Whether the draws represent the posterior."""

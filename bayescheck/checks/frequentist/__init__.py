@@ -1,0 +1,1 @@
+"""Resampling, likelihood-ratio tests and the agreement of independent fits."""

@@ -1,0 +1,1 @@
+"""How the model is read, and what is hidden from the reader."""

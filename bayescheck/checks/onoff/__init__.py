@@ -1,0 +1,1 @@
+"""Calibrated-Bayes sets for on/off counts."""

@@ -1,0 +1,1 @@
+"""Residual tests that name the fault, under one false-alarm rate."""

@@ -1,0 +1,90 @@
+"""The picture behind each kind of test."""
+
+import numpy as np
+from scipy import special
+
+from bayescheck.checks.predictive.misfit.battery import Battery, Test
+from bayescheck.common.charts import Chart, mark
+from bayescheck.graph.draws import evenly_spaced
+from bayescheck.numerics import discrepancy as stat
+from bayescheck.numerics.censoring import kaplan_meier
+
+ZERO = mark("hline", y=0, tone="guide")
+
+
+def overlay(battery: Battery, name: str) -> Chart:
+    y, replicates = battery.y, battery.residuals.replicates[:200]
+    low, high = np.quantile(replicates[:, :5000], [0.002, 0.998])
+    grid = np.unique(np.append(np.quantile(y, np.linspace(0, 1, 150)), [low, high]))
+    shares = [np.searchsorted(np.sort(row), grid, "right") / len(y) for row in (y, *replicates)]
+    steps = np.repeat(grid, 2)[1:]
+    data, lower, upper = (
+        np.repeat(v, 2)[:-1] for v in (shares[0], *np.quantile(shares[1:], [0.025, 0.975], axis=0))
+    )
+    marks = [
+        mark("band", steps, lower, upper, label="95% of replicates"),
+        mark("line", steps, data, label="data", tone="alarm"),
+    ]
+    caption = "Healthy: the data's line stays inside the band of replicated data sets."
+    return Chart(f"Data and replicates: {name}", caption, name, "share at or below", marks)
+
+
+def survival(battery: Battery, name: str, events: np.ndarray, uncensored: np.ndarray) -> Chart:
+    times, outlast = kaplan_meier(battery.y, events)
+    shares = [1 - np.searchsorted(np.sort(row), times, "right") / len(row) for row in uncensored]
+    marks = [
+        mark(
+            "band", times, *np.quantile(shares, [0.025, 0.975], axis=0), label="95% of replicates"
+        ),
+        mark("line", times, outlast, label="Kaplan-Meier", tone="alarm"),
+    ]
+    caption = "Healthy: the Kaplan-Meier curve follows the band, until few rows remain at risk."
+    return Chart(f"Survival: {name}", caption, name, "share surviving", marks)
+
+
+def quantiles(battery: Battery, name: str) -> Chart:
+    z = battery.residuals.z
+    ordered = np.sort(z[:1] if battery.residuals.pooled else z[:50], axis=1).mean(axis=0)
+    n = len(ordered)
+    ranks = np.unique(
+        np.r_[evenly_spaced(n, 300), np.arange(min(n, 30)), n - 1 - np.arange(min(n, 30))]
+    )
+    expected = special.ndtri((ranks + 0.5) / n)
+    band = [special.ndtri(special.betaincinv(ranks + 1, n - ranks, q)) for q in (0.005, 0.995)]
+    marks = [
+        mark("band", expected, *band, label="99% range"),
+        mark("points", expected, ordered[ranks]),
+    ]
+    caption = "Healthy: the points follow the band. Ends that bend away mean wrong tails or skew."
+    return Chart(f"Residual quantiles: {name}", caption, "expected", "residual", marks)
+
+
+def pattern(battery: Battery, name: str, test: Test) -> Chart:
+    """The residuals against whatever the test looked at, with their binned means."""
+    covariate, z = test.against[0], battery.residuals.typical
+    x, xlabel = covariate.values, covariate.name
+    if test.kind == "interaction":
+        x = stat.unit(x) * stat.unit(test.against[1].values) * len(x)
+        xlabel = f"{xlabel} times {test.against[1].name}, standardised"
+    if test.kind == "group_slopes":
+        z = z * stat.unit(test.against[1].values) * np.sqrt(len(x))
+    sizes = "spread" in test.kind
+    z = np.abs(z) if sizes else z
+    n_bins = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 20))
+    edges = np.unique(x if covariate.is_grouping else np.quantile(x, np.arange(n_bins) / n_bins))
+    bins = np.unique(np.searchsorted(edges, x, "right"), return_inverse=True)[1]
+    centres, means = (np.bincount(bins, values) / np.bincount(bins) for values in (x, z))
+    marks = [
+        mark("points", x, z, tone="guide"),
+        mark("hline", y=z.mean(), tone="guide") if sizes else ZERO,
+        mark(
+            "points" if covariate.is_grouping else "line",
+            centres,
+            means,
+            label="mean",
+            tone="alarm",
+        ),
+    ]
+    caption = "Healthy: a shapeless cloud of even width, whose mean follows the dashed line."
+    ylabel = "size of residual" if sizes else "residual"
+    return Chart(f"{name} against {covariate.name}", caption, xlabel, ylabel, marks)

@@ -1,0 +1,160 @@
+"""Quantile residuals: standard normal and independent under a correct model, of any family."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.replicates import replicate
+from bayescheck.common.errors import InputError, Unavailable
+from bayescheck.common.parallel import spans, threaded
+from bayescheck.fit.outcomes import Outcome
+from bayescheck.graph.draws import Draws, evenly_spaced, gathered, take
+from bayescheck.numerics.discrepancy import pooled_scores
+
+if TYPE_CHECKING:
+    from bayescheck.graph.distribution import Distribution
+
+CELLS = 3 * 10**5
+NESTED = 24
+MAX_RESIDUAL = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Arrays are (draw, observation), over the observations that are not missing.
+
+    With `pooled`, the residuals are taken against the whole predictive distribution: the first
+    row is the data's and the others are its replicates'. Otherwise each row is the data's
+    residuals given one posterior draw.
+    """
+
+    y: np.ndarray
+    positions: np.ndarray
+    z: np.ndarray
+    replicates: np.ndarray
+    pooled: bool = False
+    fitted: np.ndarray | None = None
+    zero_probabilities: np.ndarray | None = None
+    is_censored: bool = False
+    overparameterised: bool = False
+    """Whether so many parameters were fitted that pooled residuals look too good."""
+
+    @property
+    def typical(self) -> np.ndarray:
+        """One residual for each observation."""
+        return self.z[0] if self.pooled else self.z.mean(axis=0)
+
+
+def residuals(fitted: FittedModel, outcome: Outcome, seed: Any) -> Residuals:
+    assert outcome.data is not None
+    y = outcome.data.to_numpy().ravel().astype(float)
+    distribution = fitted.model.distribution(outcome.name) if fitted.model else None
+    if distribution is None or (distribution.event_ndim and not distribution.is_normal):
+        return _pooled(fitted, outcome, y, seed)
+    draws = some_draws(fitted, len(y))
+    has_zeros = not distribution.is_censored and y.min() >= 0 and distribution.has_cdf
+    has_zeros = has_zeros and (
+        distribution.expressions.variables.is_discrete(outcome.name) or bool((y == 0).any())
+    )
+
+    def work(some: Draws, rng: np.random.Generator) -> list[np.ndarray]:
+        found = [
+            scores(distribution, some, rng),
+            distribution.replicate(some, rng),
+            distribution.mean(some, rng),
+        ]
+        if has_zeros:
+            found.append(distribution.pmf(some, np.zeros(1)))
+        return [array.reshape(len(array), -1) for array in found]
+
+    z, replicates, means, *zeros = gathered(distribution.expressions.blocks(work, draws, seed))
+    _check_finite(z, outcome.name)
+    return Residuals(
+        y,
+        np.arange(len(y)),
+        z,
+        replicates,
+        False,
+        means,
+        next(iter(zeros), None),
+        distribution.is_censored,
+    )
+
+
+def some_draws(fitted: FittedModel, size: int) -> Draws:
+    if fitted.fit.n_draws < 20:
+        raise Unavailable(
+            f"{fitted.fit.n_draws} draws are too few for predictive checks.",
+            "Sample at least 1,000.",
+        )
+    least = 50 if size <= 10**5 else 20
+    return take(
+        fitted.draws, evenly_spaced(fitted.fit.n_draws, int(np.clip(CELLS // size, least, 1000)))
+    )
+
+
+def scores(distribution: "Distribution", draws: Draws, rng: np.random.Generator) -> np.ndarray:
+    """Residuals of the variable's values at each draw. Ties are spread at random."""
+    z = distribution.standardised(draws)
+    if z is not None:
+        return np.clip(z, -MAX_RESIDUAL, MAX_RESIDUAL)
+    values = distribution.values(draws)
+    if distribution.has_cdf:
+        below, upto = distribution.cdf(draws, values)
+    else:
+        # The value's rank among a few replicates is exactly uniform, if coarse.
+        below, upto = np.zeros(values.shape), np.ones(values.shape)
+        for _ in range(NESTED):
+            made = distribution.replicate(draws, rng)
+            below += made < values
+            upto += made <= values
+        below, upto = below / (NESTED + 1), upto / (NESTED + 1)
+    uniform = upto if below is upto else below + rng.random(values.shape) * (upto - below)
+    return np.clip(special.ndtri(np.clip(uniform, 0, 1)), -MAX_RESIDUAL, MAX_RESIDUAL)
+
+
+def prior_scores(fitted: FittedModel, name: str, seed: Any = SEED) -> np.ndarray | None:
+    """A free variable's residuals under its own distribution, as (draw, element), if it has any."""
+    model = fitted.model
+    if model is None or name not in model.variables.free or not model.roles.has_plain_prior(name):
+        return None
+    distribution, size = model.distribution(name), model.variables.size(name)
+    if distribution.is_flat or not (distribution.is_normal or distribution.has_cdf):
+        return None
+    blocks = model.expressions.blocks(partial(scores, distribution), some_draws(fitted, size), seed)
+    z = np.concatenate(list(blocks)).reshape(-1, size)
+    _check_finite(z, name)
+    return z
+
+
+def _pooled(fitted: FittedModel, outcome: Outcome, y: np.ndarray, seed: Any) -> Residuals:
+    positions = np.flatnonzero(~np.isnan(y))
+    values = replicate(fitted, outcome, int(np.clip(12 * CELLS // len(y), 100, 1000)), seed).values
+    if len(values) < 50 or not len(positions):
+        raise Unavailable(
+            f"{len(values)} replicates of {len(positions)} values are too few to "
+            f"check {outcome.name}.",
+            "Keep at least 500 replicates.",
+        )
+    stacked = np.vstack([y, values.reshape(len(values), -1)])[:, positions]
+    _check_finite(stacked, outcome.name)
+    parts = spans(len(positions), 2**17 // len(stacked))
+    z = np.hstack(list(threaded(lambda part: pooled_scores(stacked[:, part]), parts)))
+    sizes = (array.size // fitted.fit.n_draws for array in fitted.fit.posterior.values())
+    means = fitted.model.space.size if fitted.model else sum(sizes) or np.inf
+    overparameterised = bool(means > np.sqrt(len(positions) / 8))
+    return Residuals(
+        y[positions], positions, z, stacked[1:], pooled=True, overparameterised=overparameterised
+    )
+
+
+def _check_finite(values: np.ndarray, name: str) -> None:
+    if bad := np.count_nonzero(~np.isfinite(values)):
+        raise InputError(
+            f"{bad:,} of the predictions for {name} are NaN or infinite. "
+            "Check the draws and the data."
+        )

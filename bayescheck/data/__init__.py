@@ -1,0 +1,1 @@
+"""What else is known about each observation: covariates, groups and times."""

@@ -1,0 +1,67 @@
+"""A column of values beside the observations."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+TIME_NAMES = {"t", "time", "date", "day", "week", "month", "year", "timestamp", "datetime"}
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """One value for each element of a variable. Categories are numbered; `levels` names them."""
+
+    name: str
+    values: np.ndarray
+    used: bool = False
+    levels: pd.Index | None = None
+    is_time: bool = False
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.values, return_inverse=True)
+
+    @property
+    def is_grouping(self) -> bool:
+        n_levels = len(self.distinct[0])
+        whole = self.levels is not None or bool(np.all(self.values % 1 == 0))
+        counter = whole and np.ptp(self.values) < 2 * n_levels
+        return 2 < n_levels <= len(self.values) / 2 and (counter or n_levels <= 12)
+
+    def level(self, position: int) -> str:
+        value = self.distinct[0][position]
+        return f"{value:g}" if self.levels is None else str(self.levels[int(value)])
+
+    def at(self, rows: Any) -> "Covariate":
+        return Covariate(self.name, self.values[rows], self.used, self.levels, self.is_time)
+
+
+def numbered(name: str, column: np.ndarray, used: bool) -> Covariate | None:
+    levels, is_time = None, name.lower() in TIME_NAMES or column.dtype.kind in "Mm"
+    if column.dtype.kind in "Mm":
+        column = (column - column.min()) / np.timedelta64(1, "D")
+    elif column.dtype.kind not in "fiub":
+        column, levels = pd.factorize(column, use_na_sentinel=False)
+    values = column.astype(float)
+    finite = np.isfinite(values)
+    if finite.mean() < 0.5 or np.ptp(values[finite]) == 0:
+        return None
+    values[~finite] = np.median(values[finite])
+    return Covariate(name, values, used, None if levels is None else pd.Index(levels), is_time)
+
+
+def fingerprint(values: np.ndarray) -> bytes:
+    """The same for a column and any shifted or rescaled copy of it."""
+    scores = (values - values.mean()) / values.std()
+    probes = np.cos(np.outer([1.0, 2.0, 3.0], np.sqrt(np.arange(len(values))) * 1e3)) @ scores
+    return np.round(np.abs(probes), 5).tobytes()
+
+
+def follows(covariate: Covariate, source: Covariate) -> bool:
+    """Whether the covariate is a monotone function of the source."""
+    order = np.argsort(source.values)
+    steps, tied = np.diff(covariate.values[order]), np.diff(source.values[order]) == 0
+    return not steps[tied].any() and bool((steps >= 0).all() or (steps <= 0).all())

@@ -1,0 +1,1 @@
+"""Fitting the model again: targets, samplers, jobs and checkpoints."""
