@@ -85,7 +85,7 @@ def test_a_changed_function_is_refused_and_an_unchanged_one_resumes(kind, path):
 
 
 def test_a_function_has_the_same_identity_in_another_process():
-    command = [sys.executable, "-c", "import test_checkpoint as t; print(*t.digests())"]
+    command = [sys.executable, "-c", "import refit.test_checkpoint as t; print(*t.digests())"]
     options = {"cwd": ROOT / "tests", "env": os.environ | {"PYTHONHASHSEED": "1"}, "text": True}
     assert subprocess.check_output(command, **options).split() == digests()
 

@@ -31,6 +31,8 @@ ALTERED = "bayescheck_altered"
 BLINDED = "blinded"
 # A variable with more elements than this is no longer a list of estimates for a reader.
 MAX_REPORTED = 200
+# A Deterministic this wide holds a value for each observation, and only repeats its parents.
+MAX_DIAGNOSED = 2000
 # The logarithm of 1 / machine epsilon: no transformed value within a bound can be larger.
 FARTHEST_LOG = 36.0
 # A relative spread under this is rounding.
@@ -113,6 +115,13 @@ class FittedModel:
             )
         top = [name for name in self.model.roles.leading if name in self.fit.posterior]
         return top or [name for name in self.model.variables.free if name in self.fit.posterior]
+
+    def diagnosed(self, var_names: Names = None) -> list[str]:
+        """The variables asked for; by default all, except very wide Deterministics."""
+        derived = self.model.variables.derived if self.model and var_names is None else ()
+        most = MAX_DIAGNOSED * self.fit.n_draws
+        names = self.fit.choose(var_names)
+        return [n for n in names if n not in derived or self.fit.posterior[n].size <= most]
 
     def varying(self, names: list[str], most: int = 10**9) -> tuple[list[str], np.ndarray]:
         """Labels and draws, as (element, draw), of the finite elements that are not constant."""
