@@ -5,11 +5,34 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the culprit, the cause and the remedy."""
+    """Input that cannot be used. The message names the culprit, the cause and the remedy.
+
+    Examples
+    --------
+    >>> bc.kfold(fit, model, k=1)
+    Traceback (most recent call last):
+    bayescheck.common.errors.InputError: k must be a whole number from 2 to 1,000,000,000; got 1.
+    """
 
 
 class Unavailable(InputError):
-    """Sound input that lacks what one check needs. The audit lists that check as skipped."""
+    """Sound input that lacks what one check needs. The audit lists that check as skipped.
+
+    Parameters
+    ----------
+    reason : str
+        What is lacking.
+    remedy : str, optional
+        How to supply it.
+
+    Examples
+    --------
+    >>> try:
+    ...     bc.loo(fit)
+    ... except bc.Unavailable as why:
+    ...     print(why.reason)
+    The fit has no log-likelihood.
+    """
 
     def __init__(self, reason: str, remedy: str = "") -> None:
         super().__init__(reason, remedy)

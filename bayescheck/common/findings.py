@@ -87,7 +87,13 @@ class Finding:
         return self.status == "fail"
 
     def distrusted(self) -> "Finding":
-        """The same finding, resting on draws that failed to converge. It cannot be a pass."""
+        """Mark the finding as resting on draws that failed to converge.
+
+        Returns
+        -------
+        Finding
+            A copy that says so, and that is not a pass.
+        """
         if self.status == "skipped":
             return self
         return replace(

@@ -1,7 +1,6 @@
 """The log density of the unconstrained vector, with weights, powers and data as run-time inputs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +9,7 @@ from pytensor.graph import Variable, clone_replace
 
 from bayescheck.graph.expressions import Expression, stabilised
 from bayescheck.graph.likelihood import Likelihood, powered
+from bayescheck.graph.locking import built_once
 from bayescheck.graph.roles import Roles
 from bayescheck.graph.space import UnconstrainedSpace
 
@@ -95,24 +95,24 @@ class Density:
         values = self._value.over({"": vectors}, given=self.arguments(target))[0]
         return np.where(np.isnan(values), -np.inf, values)
 
-    @cached_property
+    @built_once
     def likelihood_and_gradient(self) -> Expression:
         """The weighted log-likelihood and its gradient. The vector's name is the empty string."""
         gradient = pt.grad(self._parts[0], self.space.vector, disconnected_inputs="ignore")
         return self._expression(stabilised([self._parts[0], gradient]))
 
-    @cached_property
+    @built_once
     def _inputs(self) -> dict[str, Variable]:
         return {key: pt.tensor(dtype=v.dtype, shape=v.shape) for key, v in self.defaults.items()}
 
     def _expression(self, outputs: list[Variable]) -> Expression:
         return Expression(self._expressions, outputs, self._inputs | {"": self.space.vector})
 
-    @cached_property
+    @built_once
     def _parts(self) -> list[Variable]:
         return stabilised(self.parts(self._inputs))
 
-    @cached_property
+    @built_once
     def _value(self) -> Expression:
         return self._expression([self._parts[0] + self._parts[1]])
 

@@ -1,7 +1,6 @@
 """One random variable seen as a distribution given its parents: what residuals are made from."""
 
 from collections.abc import Callable
-from functools import cached_property
 from textwrap import shorten
 
 import numpy as np
@@ -15,11 +14,15 @@ from bayescheck.common.errors import Unavailable
 from bayescheck.graph.draws import Draws, count
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
 from bayescheck.graph.kernels import substitute
+from bayescheck.graph.locking import built_once
 from bayescheck.graph.operations import FLAT, constant_values, op_name
 from bayescheck.numerics.censoring import censoring_times
 
 # What PyMC and PyTensor raise for a property that a distribution does not define.
 UNDEFINED = (RuntimeError, ValueError, TypeError, UndefinedMomentException)
+# Simulations that stand in for a missing formula. They only place rows along the fitted values,
+# or weight them, so errors of a quarter of a standard deviation do no harm.
+MEAN_SIMULATIONS, VARIANCE_SIMULATIONS = 16, 64
 VARIANCES: dict[str, Callable[..., np.ndarray]] = {
     "NormalRV": lambda mean, scale: scale**2,
     "PoissonRV": lambda rate: rate,
@@ -44,16 +47,18 @@ class Distribution:
         self.is_censored = self._family == "CensoredRV"
         self.base = self.rv.owner.inputs[0] if self.is_censored else self.rv
 
-    @cached_property
+    @built_once
     def event_ndim(self) -> int:
         """How many trailing axes make up one draw, whose elements depend on each other."""
         return len(self.shape) - self.expressions.logp[self.name].ndim
 
     @property
     def is_one_normal_vector(self) -> bool:
+        """Whether the whole variable is one draw of a multivariate normal."""
         return self._family == "MvNormalRV" and self._variables.size(self.name) == self.shape[-1]
 
     def parameters(self) -> list[Variable]:
+        """As graphs, in the order of PyTensor's operation."""
         return list(self.rv.owner.op.dist_params(self.rv.owner))
 
     @property
@@ -66,11 +71,12 @@ class Distribution:
         return float(np.min(constant_values(self.parameters()[:1])[0])) + 1
 
     def values(self, draws: Draws) -> np.ndarray:
+        """The variable's own values at each draw: those in `draws`, or else the observed ones."""
         if self.name in draws:
             return draws[self.name]
         return np.broadcast_to(self._variables.observed[self.name], (count(draws), *self.shape))
 
-    @cached_property
+    @built_once
     def _given(self) -> Expression:
         return Expression(self.expressions, stabilised(self.parameters()))
 
@@ -78,13 +84,13 @@ class Distribution:
         """Independent standard normal residuals, if the distribution is normal."""
         if not self.is_normal:
             return None
-        centre, scale = self._given(draws)
-        gap = self.values(draws) - _padded(centre, len(self.shape))
+        location, scale = self._given(draws)
+        residual = self.values(draws) - _padded(location, len(self.shape))
         if self._family == "NormalRV":
-            return gap / _padded(scale, len(self.shape))
-        return substitute(np.linalg.cholesky(_padded(scale, len(self.shape) + 1)), gap)
+            return residual / _padded(scale, len(self.shape))
+        return substitute(np.linalg.cholesky(_padded(scale, len(self.shape) + 1)), residual)
 
-    @cached_property
+    @built_once
     def _logcdf(self) -> Expression | None:
         try:
             graph = pm.logcdf(self.rv, self.expressions.inputs[self.name], warn_rvs=False)
@@ -94,6 +100,7 @@ class Distribution:
 
     @property
     def has_cdf(self) -> bool:
+        """Whether PyMC has a formula for the distribution function."""
         return self._logcdf is not None
 
     def cdf(self, draws: Draws, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +129,7 @@ class Distribution:
         others = {name: values for name, values in draws.items() if name != self.name}
         return np.exp(graph(others, given={self.name: at[0]})[0])
 
-    @cached_property
+    @built_once
     def _mean(self) -> Expression | None:
         try:
             return Expression(
@@ -137,7 +144,7 @@ class Distribution:
             found = self._mean(sample)[0]
             if np.isfinite(found).all():
                 return found
-        draws = np.sort([self.uncensored(sample, rng) for _ in range(16)], axis=0)
+        draws = np.sort([self.uncensored(sample, rng) for _ in range(MEAN_SIMULATIONS)], axis=0)
         return draws.mean(axis=0) if self.is_discrete else draws[2:-2].mean(0)
 
     def trials(self, draws: Draws) -> np.ndarray:
@@ -149,14 +156,14 @@ class Distribution:
     def moments(self, sample: Draws, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Mean and variance, by simulation where there is no formula."""
         if self._family not in VARIANCES:
-            draws = np.array([self.replicate(sample, rng) for _ in range(64)])
+            draws = np.array([self.replicate(sample, rng) for _ in range(VARIANCE_SIMULATIONS)])
             return draws.mean(axis=0), draws.var(axis=0, ddof=1)
         variance = VARIANCES[self._family](
             *(_padded(p, len(self.shape)) for p in self._given(sample))
         )
         return self.mean(sample, rng), np.broadcast_to(variance, (count(sample), *self.shape))
 
-    @cached_property
+    @built_once
     def _random(self) -> Expression:
         return Expression(self.expressions, [self.base])
 
@@ -169,7 +176,7 @@ class Distribution:
                 "Give its distribution a random method, and parameters in its range.",
             ) from error
 
-    @cached_property
+    @built_once
     def _bounds(self) -> Expression:
         return Expression(self.expressions, self.rv.owner.inputs[1:3])
 

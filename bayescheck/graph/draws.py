@@ -1,4 +1,4 @@
-"""A point holds values for a model's variables: arrays by name, with draws along the first axis."""
+"""Values of a model's variables: arrays by name, with the draws along the first axis."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,15 +9,18 @@ Draws = dict[str, np.ndarray]
 
 
 def take(draws: Draws, rows: Any) -> Draws:
+    """These draws of every variable."""
     return {name: values[rows] for name, values in draws.items()}
 
 
 def count(draws: Draws) -> int:
+    """How many draws there are."""
     return len(next(iter(draws.values())))
 
 
-def joined(points: Sequence[Draws]) -> Draws:
-    return {name: np.concatenate([draws[name] for draws in points]) for name in points[0]}
+def joined(parts: Sequence[Draws]) -> Draws:
+    """Several sets of draws, one after the other."""
+    return {name: np.concatenate([draws[name] for draws in parts]) for name in parts[0]}
 
 
 def gathered(blocks: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:

@@ -1,8 +1,6 @@
 """A model's expressions as functions of its variables' values, evaluated on blocks of draws."""
 
-import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,14 +15,13 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from bayescheck.common.parallel import plain_blas, spans, threaded
 from bayescheck.graph.draws import Draws, count, gathered, summed, take
 from bayescheck.graph.evaluator import Evaluator, Stream, cut
+from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.variables import Variables, working_type
 
 # A block of draws times the largest variable has this many cells, which stay in the CPU's cache.
 BLOCK_CELLS = 2**16
 # Up to this many blocks, threads lose more to the GIL than they gain: for light and heavy work.
 SERIAL_LIGHT_BLOCKS, SERIAL_BLOCKS = 20, 2
-# PyTensor's rewriter and compiler are not safe to enter from two threads.
-graph_lock = threading.RLock()
 
 
 class Expressions:
@@ -54,7 +51,7 @@ class Expressions:
         """`close`, for the model's variables of these names."""
         return self.close([self.variables.pymc_model[name] for name in names], random)
 
-    @cached_property
+    @built_once
     def logp(self) -> dict[str, Variable]:
         """The log density of every variable and Potential, element by element."""
         variables, model = self.variables, self.variables.pymc_model

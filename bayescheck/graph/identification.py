@@ -7,7 +7,12 @@ import numpy as np
 from bayescheck.graph.draws import Draws, take
 from bayescheck.graph.model import ModelGraph
 
+# The singular value decomposition of a larger matrix would take longer than LOO itself.
 MAX_CELLS = 2 * 10**7
+# Central differences of this many posterior standard deviations are accurate to about its square.
+STEP = 1e-4
+# So a smaller singular value is their error, and a leverage this near to one is one.
+MIN_SINGULAR_VALUE, FULL_LEVERAGE = 1e-5, 1 - 1e-9
 
 
 def leverages(model: ModelGraph, draws: Draws, names: Sequence[str]) -> np.ndarray | None:
@@ -30,7 +35,7 @@ def leverages(model: ModelGraph, draws: Draws, names: Sequence[str]) -> np.ndarr
         return None
     trial = model.space.flatten(take(draws, slice(50)))
     steps = np.zeros((len(coordinates), trial.shape[1]))
-    steps[np.arange(len(coordinates)), coordinates] = 1e-4 * (trial.std(axis=0) + 1e-8)[coordinates]
+    steps[np.arange(len(coordinates)), coordinates] = STEP * (trial.std(axis=0) + 1e-8)[coordinates]
     moved = model.space.constrain(trial[-1] + np.vstack([steps, -steps]))[0]
     values = np.hstack(
         [
@@ -38,13 +43,13 @@ def leverages(model: ModelGraph, draws: Draws, names: Sequence[str]) -> np.ndarr
             for name in terms
         ]
     )
-    slopes = np.nan_to_num(np.subtract(*np.split(values, 2))).T
-    slopes /= np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), 1e-300)
-    basis, sizes, _ = np.linalg.svd(slopes, full_matrices=False)
-    return basis[:, sizes > 1e-5]
+    scores = np.nan_to_num(np.subtract(*np.split(values, 2))).T
+    scores /= np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-300)
+    basis, sizes, _ = np.linalg.svd(scores, full_matrices=False)
+    return basis[:, sizes > MIN_SINGULAR_VALUE]
 
 
 def is_alone(basis: np.ndarray, rows: np.ndarray) -> bool:
     """Whether the other rows leave some direction undetermined."""
     own = basis[rows]
-    return bool(np.sum(own**2) > 1 - 1e-9 and np.linalg.norm(own, 2) > 1 - 1e-9)
+    return bool(np.sum(own**2) > FULL_LEVERAGE and np.linalg.norm(own, 2) > FULL_LEVERAGE)

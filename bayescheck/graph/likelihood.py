@@ -1,7 +1,6 @@
 """The structure of a likelihood term: how its density splits into observations."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,6 +9,7 @@ from pytensor.graph import Variable
 from bayescheck.graph.distribution import Distribution
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
+from bayescheck.graph.locking import built_once
 from bayescheck.graph.operations import op_name
 from bayescheck.graph.tiling import tiles
 from bayescheck.numerics.pointwise import Tile
@@ -32,7 +32,7 @@ class Likelihood:
             term = term.owner.inputs[0]
         return term
 
-    @cached_property
+    @built_once
     def pointwise(self) -> Expression:
         """Each observation's log density."""
         graph = self.pointwise_graph()
@@ -40,7 +40,7 @@ class Likelihood:
             return self.expressions.term(self.name)
         return Expression(self.expressions, stabilised([graph]))
 
-    @cached_property
+    @built_once
     def shape(self) -> tuple[int, ...]:
         """Of the pointwise log density."""
         variables = self.expressions.variables
@@ -93,7 +93,7 @@ class NormalVector(Likelihood):
         values = self._held_out.over(draws, given={"": np.ravel(kept)})[0]
         return iter([(slice(0, len(values)), slice(0, values.shape[1]), values)])
 
-    @cached_property
+    @built_once
     def _held_out(self) -> Expression:
         kept = pt.tensor(dtype="float64", shape=self._shape[-1:])
         lower, white = self._masked(kept)

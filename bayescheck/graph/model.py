@@ -1,7 +1,6 @@
 """A PyMC or Bambi model opened for reading. Each of its parts has one job."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import pymc as pm
@@ -12,8 +11,9 @@ from bayescheck.graph import bambi_draws
 from bayescheck.graph.density import Density
 from bayescheck.graph.dependencies import Dependencies
 from bayescheck.graph.distribution import Distribution
-from bayescheck.graph.expressions import Expressions, graph_lock
+from bayescheck.graph.expressions import Expressions
 from bayescheck.graph.likelihood import Likelihood, read_likelihood
+from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.named_dims import lowered
 from bayescheck.graph.reporting import Reporting
 from bayescheck.graph.roles import Roles
@@ -79,17 +79,17 @@ class ModelGraph:
                 self._surrogates[key] = compile_surrogate(density, dense)
             return self._surrogates[key]
 
-    @cached_property
+    @built_once
     def space(self) -> UnconstrainedSpace:
         """The free variables as one unconstrained vector."""
         return UnconstrainedSpace(self.expressions)
 
-    @cached_property
+    @built_once
     def density(self) -> Density:
         """The log posterior density of that vector, under any weights, powers and data."""
         return Density(self.space, self.roles, [*map(self.likelihood, self.roles.likelihood)])
 
-    @cached_property
+    @built_once
     def reporting(self) -> Reporting:
         """Converts between the model's draws and a fit's."""
         return Reporting(self.space, self.dependencies, self.bambi)

@@ -1,7 +1,6 @@
 """Converts between draws as the model has them and as the user's sampler reports them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayescheck.fit.labels import aligned, element_labels
 from bayescheck.graph import bambi_draws
 from bayescheck.graph.dependencies import Dependencies
 from bayescheck.graph.draws import Draws
+from bayescheck.graph.locking import built_once
 from bayescheck.graph.space import UnconstrainedSpace
 
 
@@ -78,7 +78,7 @@ class Reporting:
         """The inverse of `reported`."""
         return bambi_draws.shift_intercepts(self._bambi, values, +1) if self._bambi else values
 
-    @cached_property
+    @built_once
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the free and the derived variables."""
         start = self._space.constrain(self._space.origin[None])[0]

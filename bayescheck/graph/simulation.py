@@ -11,15 +11,18 @@ from bayescheck.graph.draws import Draws, count, joined, summed, take
 from bayescheck.graph.model import ModelGraph
 
 SAMPLE_IT = "Draw from it with bc.temper(fit, model, likelihood=0)."
-ABSURD = 1e15
-ABSURD_COUNT = 1e10
-"""Past this, rounding in a count's log density spoils sampling."""
+# Past these, rounding in the log density of a measurement, or of a count, spoils sampling.
+ABSURD, ABSURD_COUNT = 1e15, 1e10
+# Data larger than this are in small units, and the limits above grow with them.
+LARGE_DATA = 1e6
+# A larger share of forward draws outside a transform's range is more than underflow.
+MAX_OUTSIDE = 0.002
 
 
 def simulate(
     model: ModelGraph, names: Sequence[str], draws: Draws, rng: np.random.Generator
 ) -> Draws:
-    """Draw these variables afresh, given the point's values for the rest."""
+    """Draw these variables afresh, given the values of the rest."""
     expressions = model.expressions
     graph = expressions.cached(("simulate", *names), lambda: expressions.named(names, random=names))
     try:
@@ -45,7 +48,7 @@ def forward_prior(model: ModelGraph, size: int, rng: np.random.Generator, fixed:
     draws = fixed | (simulate(model, names, fixed | {"": np.empty(size)}, rng) if names else {})
     lost = np.isnan(model.space.flatten(draws))
     for name in names:
-        if lost[:, model.space.parts[name]].any(axis=1).mean() > 0.002:
+        if lost[:, model.space.parts[name]].any(axis=1).mean() > MAX_OUTSIDE:
             raise Reshaped(f"The transform of {name} restricts its prior.", SAMPLE_IT)
     return draws
 
@@ -69,7 +72,7 @@ def simulate_data(
     with np.errstate(all="ignore"):
         for name, values in data.items():
             largest = ABSURD_COUNT if model.variables.is_discrete(name) else ABSURD
-            largest *= max(1.0, np.abs(model.variables.observed[name]).max() / 1e6)
+            largest *= max(1.0, np.abs(model.variables.observed[name]).max() / LARGE_DATA)
             usable = usable & (summed(~(np.abs(values) < largest)) == 0)
     return data, usable
 

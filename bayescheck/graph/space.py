@@ -1,13 +1,12 @@
 """The model's variables as one unconstrained vector, where samplers and estimators work."""
 
-from functools import cached_property
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace
 
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
+from bayescheck.graph.locking import built_once
 
 
 class UnconstrainedSpace:
@@ -39,7 +38,7 @@ class UnconstrainedSpace:
         ones = {name: np.ones((1, *shapes[name])) for name in self.expressions.variables.free}
         return [values.shape[1:] for values in self._forward(ones)]
 
-    @cached_property
+    @built_once
     def origin(self) -> np.ndarray:
         """Where PyMC would start sampling."""
         model = self.expressions.variables.pymc_model
@@ -66,7 +65,7 @@ class UnconstrainedSpace:
             jacobian += change.sum()
         return values, jacobian
 
-    @cached_property
+    @built_once
     def _backward(self) -> Expression:
         values, jacobian = self.unpack(self.vector)
         return Expression(

@@ -49,11 +49,23 @@ def test_json_is_strict_follows_its_schema_and_reopens_whole(broken, odd_names, 
         assert bc.Report.from_json(tmp_path / "out.json") == report
 
 
+def test_a_saved_report_of_version_2_opens_whole():
+    path = REFERENCE / "report-2.json"
+    report = bc.Report.from_json(path)
+    assert json.loads(report.to_json()) == json.loads(path.read_text())
+    assert report.findings[0].remedy == bc.Remedy("term", "y", ("x",))
+
+
 def test_a_saved_report_of_version_1_opens_whole():
     path = REFERENCE / "report-1.json"
     report, stored = bc.Report.from_json(path), json.loads(path.read_text())
-    jsonschema.validate(stored, SCHEMA)
-    assert json.loads(report.to_json()) == stored
+    again = json.loads(report.to_json())
+    jsonschema.validate(again, SCHEMA)
+    for holder in (again, *again["sections"]):
+        holder["findings"] = [
+            {key: finding[key] for key in stored["findings"][0]} for finding in holder["findings"]
+        ]
+    assert again == stored | {"schema_version": 2}
     assert report.findings[0].message in html.unescape(report.to_html())
 
 
