@@ -8,6 +8,7 @@ from bayescheck.graph.opening import open_model
 from bayescheck.refit.target import AS_FITTED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ZOO)
 def test_the_log_density_is_pymcs(name):
     source = ZOO[name]()
