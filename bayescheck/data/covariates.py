@@ -8,6 +8,10 @@ import numpy as np
 import pandas as pd
 
 TIME_NAMES = {"t", "time", "date", "day", "week", "month", "year", "timestamp", "datetime"}
+# A judgement: repeated values with no more levels than this are groups, however they are spaced.
+FEW_LEVELS = 12
+# A judgement: a column that is mostly missing would be mostly its imputed median.
+MIN_PRESENT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +26,29 @@ class Covariate:
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted distinct values, and each element's position among them."""
         return np.unique(self.values, return_inverse=True)
 
     @property
     def is_grouping(self) -> bool:
+        """Whether it divides the elements into three or more groups, of two or more on average."""
         n_levels = len(self.distinct[0])
-        whole = self.levels is not None or bool(np.all(self.values % 1 == 0))
-        counter = whole and np.ptp(self.values) < 2 * n_levels
-        return 2 < n_levels <= len(self.values) / 2 and (counter or n_levels <= 12)
+        is_integer = self.levels is not None or bool(np.all(self.values % 1 == 0))
+        is_index = is_integer and np.ptp(self.values) < 2 * n_levels
+        return 2 < n_levels <= len(self.values) / 2 and (is_index or n_levels <= FEW_LEVELS)
 
     def level(self, position: int) -> str:
+        """The name of the distinct value at this position."""
         value = self.distinct[0][position]
         return f"{value:g}" if self.levels is None else str(self.levels[int(value)])
 
     def at(self, rows: Any) -> "Covariate":
+        """The same covariate for these rows."""
         return Covariate(self.name, self.values[rows], self.used, self.levels, self.is_time)
 
 
 def numbered(name: str, column: np.ndarray, used: bool) -> Covariate | None:
+    """Any column as numbers, with the median where missing. None if constant or mostly missing."""
     levels, is_time = None, name.lower() in TIME_NAMES or column.dtype.kind in "Mm"
     if column.dtype.kind in "Mm":
         column = (column - column.min()) / np.timedelta64(1, "D")
@@ -47,7 +56,7 @@ def numbered(name: str, column: np.ndarray, used: bool) -> Covariate | None:
         column, levels = pd.factorize(column, use_na_sentinel=False)
     values = column.astype(float)
     finite = np.isfinite(values)
-    if finite.mean() < 0.5 or np.ptp(values[finite]) == 0:
+    if finite.mean() < MIN_PRESENT or np.ptp(values[finite]) == 0:
         return None
     values[~finite] = np.median(values[finite])
     return Covariate(name, values, used, None if levels is None else pd.Index(levels), is_time)

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def kaplan_meier(times: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times and the estimated probability of outlasting each."""
+    """The distinct times and the estimated probability of surviving each."""
     distinct, which, leaving = np.unique(times, return_inverse=True, return_counts=True)
     at_risk = np.cumsum(leaving[::-1])[::-1]
     return distinct, np.cumprod(1 - np.bincount(which, events) / at_risk)
@@ -22,7 +22,7 @@ def censoring_times(
     censored = observed >= upper[0]
     if not censored.any() or np.isfinite(upper[0, ~censored]).any():
         return upper
-    times, outlast = kaplan_meier(observed, censored)
-    before = np.append(1.0, outlast)[np.searchsorted(times, observed)]
-    drawn = np.searchsorted(-outlast, -before * rng.random(upper.shape))
+    times, survival = kaplan_meier(observed, censored)
+    before = np.append(1.0, survival)[np.searchsorted(times, observed)]
+    drawn = np.searchsorted(-survival, -before * rng.random(upper.shape))
     return np.where(censored, upper, np.append(times, np.inf)[drawn])

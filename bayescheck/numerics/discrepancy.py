@@ -7,20 +7,33 @@ here is then close to a standard normal. Large values mean misfit.
 import numpy as np
 from scipy import special
 
+# Keeps a tail probability's normal score finite.
 TINY = 1e-300
+# A judgement: a test is uninformative once the parameters absorb this share of its variance.
+MAX_ABSORBED = 0.85
+# A judgement: the variance that is left is a noisy difference, so z is at most doubled for it.
+MIN_VARIANCE = 0.25
+# A judgement: replicates that hardly vary must not make a small departure look enormous.
+MIN_REPLICATE_SD = 0.3
+# The normal score of 1e-15, beyond which a tail probability is lost to rounding.
+MAX_EXACT_Z = 7.9
+# The fewest groups for a test between them; two are compared by the test of trend.
+MIN_GROUPS = 3
 
 
-def from_chi_squared(value: np.ndarray, freedom: float) -> np.ndarray:
+def from_chi_squared(value: np.ndarray, dof: float) -> np.ndarray:
     """Wilson and Hilferty's cube root, which stays finite however far out the value is."""
-    variance = 2 / (9 * freedom)
-    return (np.cbrt(value / freedom) - 1 + variance) / np.sqrt(variance)
+    variance = 2 / (9 * dof)
+    return (np.cbrt(value / dof) - 1 + variance) / np.sqrt(variance)
 
 
 def from_tail(probability: np.ndarray) -> np.ndarray:
+    """The normal score of an upper tail probability."""
     return -special.ndtri(np.clip(probability, TINY, 1 - 1e-4))
 
 
 def dispersion(z: np.ndarray) -> np.ndarray:
+    """The score of the sum of squares."""
     return from_chi_squared(np.vecdot(z, z), z.shape[1])
 
 
@@ -43,22 +56,23 @@ def shape(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     excess = (kurtosis - 3 * (n - 1) / (n + 1)) / np.sqrt(variance)
-    lean = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
-    lean *= np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
-    a = 6 + 8 / lean * (2 / lean + np.sqrt(1 + 4 / lean**2))
+    kurtosis_skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    kurtosis_skew *= np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    a = 6 + 8 / kurtosis_skew * (2 / kurtosis_skew + np.sqrt(1 + 4 / kurtosis_skew**2))
     ratio = (1 - 2 / a) / np.maximum(1 + excess * np.sqrt(2 / (a - 4)), 0.05)
     return skew, (1 - 2 / (9 * a) - np.cbrt(ratio)) / np.sqrt(2 / (9 * a))
 
 
 def outlier(z: np.ndarray) -> np.ndarray:
+    """The score of the largest absolute residual, with Sidak's correction."""
     each = 2 * special.ndtr(-np.abs(z).max(axis=1))
     return from_tail(-np.expm1(z.shape[1] * np.log1p(-np.minimum(each, 1 - 1e-12))))
 
 
-def excess_count(count: float, chances: np.ndarray, jitter: np.ndarray) -> np.ndarray:
+def excess_count(count: float, probabilities: np.ndarray, jitter: np.ndarray) -> np.ndarray:
     """The score of a count of independent events, by a binomial with its mean and variance."""
-    mean = np.maximum(chances.sum(axis=1), 1e-100)
-    p = np.clip(np.vecdot(chances, chances) / mean, 1e-100, 1 - 1e-12)
+    mean = np.maximum(probabilities.sum(axis=1), 1e-100)
+    p = np.clip(np.vecdot(probabilities, probabilities) / mean, 1e-100, 1 - 1e-12)
     trials = mean / p
 
     def at_least(k: float) -> np.ndarray:
@@ -70,7 +84,7 @@ def excess_count(count: float, chances: np.ndarray, jitter: np.ndarray) -> np.nd
     tail = at_least(count + 1) + jitter * (at_least(count) - at_least(count + 1))
     exact = -special.ndtri(np.clip(tail, 1e-15, 1 - 1e-15))
     far = (count - mean) / np.sqrt(mean * (1 - p) + abs(count - mean) / 2 + 1)
-    return np.where((np.abs(exact) > 7.9) & (np.abs(far) > np.abs(exact)), far, exact)
+    return np.where((np.abs(exact) > MAX_EXACT_Z) & (np.abs(far) > np.abs(exact)), far, exact)
 
 
 def unit(weights: np.ndarray, *others: np.ndarray) -> np.ndarray:
@@ -87,9 +101,9 @@ def midranks(values: np.ndarray) -> np.ndarray:
     """Ranks along the last axis, from 0, with ties sharing their mean rank."""
     order = np.argsort(values, axis=-1)
     ordered = np.take_along_axis(values, order, axis=-1)
-    fresh = np.ones(values.shape, dtype=bool)
-    fresh[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    starts = np.flatnonzero(fresh)
+    is_first = np.ones(values.shape, dtype=bool)
+    is_first[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    starts = np.flatnonzero(is_first)
     lengths = np.diff(starts, append=values.size)
     shared = np.repeat(starts % values.shape[-1] + (lengths - 1) / 2, lengths)
     ranks = np.empty(values.shape)
@@ -111,16 +125,21 @@ def lag(z: np.ndarray, step: int = 1) -> np.ndarray:
 
 
 def shift_profile(z: np.ndarray) -> np.ndarray:
-    """The standardised gap between the means after and before each row."""
+    """The standardised difference between the means after and before each row."""
     n = z.shape[1]
     before = np.arange(1, n)
-    walk = np.cumsum(z - z.mean(axis=1, keepdims=True), axis=1)[:, :-1]
-    return -walk / np.sqrt(before * (n - before) / n)
+    cusum = np.cumsum(z - z.mean(axis=1, keepdims=True), axis=1)[:, :-1]
+    return -cusum / np.sqrt(before * (n - before) / n)
+
+
+def trimmed_rows(n: int) -> int:
+    """How many rows at each end of a series are too near it for a change point: 5%."""
+    return max(2, n // 20)
 
 
 def shift(z: np.ndarray) -> np.ndarray:
-    """The largest gap over the middle 90% of rows, by Miller and Siegmund's approximation."""
-    edge = max(2, z.shape[1] // 20)
+    """The largest difference in the middle 90% of rows (Miller and Siegmund's approximation)."""
+    edge = trimmed_rows(z.shape[1])
     largest = np.maximum(np.abs(shift_profile(z)[:, edge:-edge]).max(axis=1), 1.0)
     span = 2 * np.log(z.shape[1] / edge - 1)
     # The rows are a coarse grid for the continuous process, whose maximum would be higher.
@@ -132,6 +151,7 @@ def shift(z: np.ndarray) -> np.ndarray:
 
 
 def group_sums(z: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each draw's sum within each group."""
     order = np.argsort(codes, kind="stable")
     return np.add.reduceat(z[:, order], np.flatnonzero(np.diff(codes[order], prepend=-1)), axis=1)
 
@@ -141,12 +161,12 @@ def between_groups(z: np.ndarray, codes: np.ndarray, x: np.ndarray | None = None
     sizes = np.bincount(codes)
     weights = np.ones(len(codes)) if x is None else x - (np.bincount(codes, x) / sizes)[codes]
     mass = np.bincount(codes, weights**2)
-    live = mass > 1e-12 * np.sum(weights**2)
-    if live.sum() < 3:
+    varying = mass > 1e-12 * np.sum(weights**2)
+    if varying.sum() < MIN_GROUPS:
         return np.zeros(len(z))
-    sums = group_sums(z * weights, codes)[:, live]
-    total = (sums**2 / mass[live]).sum(axis=1) - sums.sum(axis=1) ** 2 / mass[live].sum()
-    return from_chi_squared(np.maximum(total, 0), int(live.sum()) - 1)
+    sums = group_sums(z * weights, codes)[:, varying]
+    total = (sums**2 / mass[varying]).sum(axis=1) - sums.sum(axis=1) ** 2 / mass[varying].sum()
+    return from_chi_squared(np.maximum(total, 0), int(varying.sum()) - 1)
 
 
 def folded(z: np.ndarray) -> np.ndarray:
@@ -161,8 +181,10 @@ def combine(scores: np.ndarray) -> tuple[float, bool]:
     part that parameters or random tie-breaking absorb; the rest belongs to its posterior mean.
     """
     absorbed = float(np.var(scores, ddof=1))
-    doubt = absorbed * (np.sqrt(2 / len(scores)) + 1 / len(scores))
-    return float(np.mean(scores) / np.sqrt(max(1 - absorbed + doubt, 0.25))), absorbed < 0.85
+    margin = absorbed * (np.sqrt(2 / len(scores)) + 1 / len(scores))
+    return float(
+        np.mean(scores) / np.sqrt(max(1 - absorbed + margin, MIN_VARIANCE))
+    ), absorbed < MAX_ABSORBED
 
 
 def against_replicates(scores: np.ndarray) -> tuple[float, bool]:
@@ -174,7 +196,7 @@ def against_replicates(scores: np.ndarray) -> tuple[float, bool]:
     z = float(-special.ndtri(above / len(scores)))
     if others.min() <= observed <= others.max():
         return z, True
-    normal = (observed - others.mean()) / max(others.std(), 0.3)
+    normal = (observed - others.mean()) / max(others.std(), MIN_REPLICATE_SD)
     return float(max(z, normal, key=abs)), True
 
 

@@ -3,6 +3,11 @@
 import numpy as np
 from scipy import special
 
+# The normal quantile for a two-sided 99% band.
+Z_99 = 2.576
+# Bonferroni weights of the tests of centre, spread and shape. A judgement: the last is the weakest.
+WEIGHTS = np.array([[0.4], [0.4], [0.2]])
+
 
 def dependent_p(values: np.ndarray) -> float:
     """ArviZ's test (Tesso and Vehtari, 2026), which allows for the dependence of LOO-PIT."""
@@ -16,7 +21,7 @@ def ecdf_difference(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
     """A grid, the ECDF minus the uniform one there, and the half-width of a pointwise 99% band."""
     grid = np.linspace(0, 1, 101)
     difference = np.searchsorted(np.sort(values), grid, "right") / len(values) - grid
-    return grid, difference, 2.576 * np.sqrt(grid * (1 - grid) / len(values))
+    return grid, difference, Z_99 * np.sqrt(grid * (1 - grid) / len(values))
 
 
 def departures(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,4 +39,4 @@ def independent_p(values: np.ndarray) -> np.ndarray:
     steps = (np.arange(n)[:, None] + 0.5) / n
     distance = np.abs(np.sort(values, axis=0) - steps).max(axis=0) + 0.5 / n
     shape = special.kolmogorov(distance * np.sqrt(n))
-    return np.minimum(1, np.min([centre / 0.4, spread / 0.4, shape / 0.2], axis=0))
+    return np.minimum(1, np.min(np.stack([centre, spread, shape]) / WEIGHTS, axis=0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -13,41 +13,51 @@ from bayescheck.common.parallel import spans, users_turn
 from bayescheck.graph.draws import Draws, count, take
 
 if TYPE_CHECKING:
-    pass
+    from bayescheck.graph.model import ModelGraph
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """A statistic of one outcome, over all its values and then over each group's."""
+    """A statistic of one outcome, over all its values and then over each group's.
 
-    model: Any
+    Without a model only `values` works, on replicates that the fit stores.
+    """
+
+    model: "ModelGraph | None"
     name: str
     statistic: Statistic
-    subsets: dict[str, Any]
+    subsets: dict[str, np.ndarray | None]
+
+    @property
+    def _model(self) -> "ModelGraph":
+        assert self.model is not None
+        return self.model
 
     def values(self, data: np.ndarray, replicates: np.ndarray, params: Draws) -> np.ndarray:
         """(draw, subset, [observed, replicated, chance that the replicated is larger])."""
         rows = []
         for subset in self.subsets.values():
-            mine, theirs = (
+            of_data, of_replicates = (
                 a if subset is None else a.reshape(len(a), -1)[:, subset]
                 for a in (data, replicates)
             )
-            observed = self.statistic(mine if self.statistic.takes_params else mine[:1], params)
-            rows.append(_stacked(observed, self.statistic(theirs, params)))
+            observed = self.statistic(
+                of_data if self.statistic.takes_params else of_data[:1], params
+            )
+            rows.append(_stacked(observed, self.statistic(of_replicates, params)))
         return np.stack(rows, axis=1)
 
-    def over(self, draws: Draws, seed: Any) -> np.ndarray:
+    def over(self, draws: Draws, seed: int | np.random.Generator) -> np.ndarray:
         """`given`, a block of draws at a time."""
         if self.statistic.function is None:
-            return np.concatenate(list(self.model.expressions.blocks(self.given, draws, seed)))
-        rng, parts = np.random.default_rng(seed), spans(count(draws), self.model.expressions.block)
+            return np.concatenate(list(self._model.expressions.blocks(self.given, draws, seed)))
+        rng, parts = np.random.default_rng(seed), spans(count(draws), self._model.expressions.block)
         with users_turn:
             return np.concatenate([self.given(take(draws, part), rng) for part in parts])
 
     def given(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
-        """Like `values`, with replicates from the model. The point may carry other data."""
-        model, name = self.model, self.name
+        """Like `values`, with replicates from the model. The draws may carry other data."""
+        model, name = self._model, self.name
         distribution = model.distribution(name)
         data, replicates = distribution.values(draws), distribution.replicate(draws, rng)
         if not self.statistic.is_discrepancy:
@@ -61,14 +71,14 @@ class Comparison:
         both = [terms(values).reshape(len(values), -1) for values in (data, replicates)]
         rows = []
         for subset in self.subsets.values():
-            mine, theirs = (a if subset is None else a[:, subset] for a in both)
-            rows.append(_stacked(mine.sum(axis=1), theirs.sum(axis=1)))
+            of_data, of_replicates = (a if subset is None else a[:, subset] for a in both)
+            rows.append(_stacked(of_data.sum(axis=1), of_replicates.sum(axis=1)))
             if self.statistic.name == "chi2" and distribution.is_normal:
-                rows[-1][:, 2] = special.chdtrc(mine.shape[1], rows[-1][:, 0])  # Known exactly.
+                rows[-1][:, 2] = special.chdtrc(of_data.shape[1], rows[-1][:, 0])  # Known exactly.
         return np.stack(rows, axis=1)
 
     def _terms(self, draws: Draws, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
-        model, name = self.model, self.name
+        model, name = self._model, self.name
         distribution = model.distribution(name)
         if self.statistic.name == "deviance":
             if distribution.event_ndim and len(self.subsets) > 1:
@@ -76,8 +86,8 @@ class Comparison:
             return lambda values: -2 * model.expressions.term(name)(draws | {name: values})[0]
         if distribution.is_normal and distribution.event_ndim:
             return lambda values: np.square(distribution.standardised(draws | {name: values}))  # type: ignore[arg-type]
-        centre, variance = distribution.moments(draws, rng)
-        return lambda values: (values - centre) ** 2 / np.maximum(variance, 1e-300)
+        mean, variance = distribution.moments(draws, rng)
+        return lambda values: (values - mean) ** 2 / np.maximum(variance, 1e-300)
 
 
 def _stacked(observed: np.ndarray, replicated: np.ndarray) -> np.ndarray:

@@ -47,12 +47,15 @@ SPELLINGS = {"std": "sd", "variance": "var", "skewness": "skew"} | dict.fromkeys
 
 @dataclass(frozen=True)
 class Statistic:
+    """A built-in statistic or discrepancy, by name, or a user's function."""
+
     name: str
     function: Callable[..., Any] | None = None
     takes_params: bool = False
 
     @classmethod
-    def of(cls, statistic: Any) -> "Statistic":
+    def of(cls, statistic: str | Callable[..., Any]) -> "Statistic":
+        """From a built-in's name, `T(y)` or `T(y, params)`."""
         if not callable(statistic):
             name = SPELLINGS.get(statistic, statistic) if isinstance(statistic, str) else statistic
             check_choice("statistic, unless it is a function,", name, [*BUILT_IN, *DISCREPANCIES])
@@ -69,6 +72,7 @@ class Statistic:
 
     @property
     def is_discrepancy(self) -> bool:
+        """Whether it is a built-in that depends on the parameters, and so needs the model."""
         return self.function is None and self.name in DISCREPANCIES
 
     def __call__(self, data: np.ndarray, params: dict[str, np.ndarray]) -> np.ndarray:

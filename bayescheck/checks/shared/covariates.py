@@ -14,6 +14,10 @@ from bayescheck.data.covariates import TIME_NAMES, Covariate, fingerprint, follo
 from bayescheck.fit.labels import aligned
 from bayescheck.fit.outcomes import Outcome
 
+# Judgements: a matrix of up to FEW_COLUMNS is always a table of covariates. So is one of up to
+# MAX_COLUMNS, if it has ROWS_PER_COLUMN.
+FEW_COLUMNS, MAX_COLUMNS, ROWS_PER_COLUMN = 20, 500, 3
+
 
 def covariates(fitted: FittedModel, name: str, layout: xr.DataArray) -> list[Covariate]:
     """Every array with a value for each element of `layout`, once each."""
@@ -30,7 +34,7 @@ def covariates(fitted: FittedModel, name: str, layout: xr.DataArray) -> list[Cov
             if not title:
                 unnamed += 1
                 covariate = Covariate(
-                    _named(fitted, key) or f"covariate {unnamed}", covariate.values, used
+                    _column_name(fitted, key) or f"covariate {unnamed}", covariate.values, used
                 )
             found[key] = covariate
     return list(found.values())
@@ -47,6 +51,7 @@ def _mask(fitted: FittedModel, name: str) -> np.ndarray | None:
 def _candidates(
     fitted: FittedModel, name: str, layout: xr.DataArray
 ) -> Iterator[tuple[str, Any, bool]]:
+    """Each array that might be a covariate: its name, its values, and whether the model uses it."""
     if fitted.model:
         from bayescheck.graph.data_arrays import data_arrays
 
@@ -72,6 +77,7 @@ def _candidates(
 
 
 def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
+    """The array's columns, each with a suffix for its name, if it lines up with `shape`."""
     values = np.asarray(array)
     if values.size < 2 or not shape:
         return
@@ -80,7 +86,9 @@ def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarr
         labelled = isinstance(array, xr.DataArray)
         labels = array.get_index(array.dims[axis]) if labelled else range(values.shape[axis])
         # A wide matrix is a basis or a covariance, not a table of covariates.
-        if len(labels) <= max(20, min(500, int(np.prod(shape)) // 3)):
+        if len(labels) <= max(
+            FEW_COLUMNS, min(MAX_COLUMNS, int(np.prod(shape)) // ROWS_PER_COLUMN)
+        ):
             for label, column in zip(labels, np.moveaxis(values, axis, 0), strict=True):
                 yield f"[{label}]", column.ravel()
         return
@@ -93,7 +101,7 @@ def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarr
             return
 
 
-def _named(fitted: FittedModel, key: bytes) -> str:
+def _column_name(fitted: FittedModel, key: bytes) -> str:
     """Bambi's design matrices have no names, but its data frame does."""
     if fitted.model is None:
         return ""

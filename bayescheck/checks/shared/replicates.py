@@ -1,7 +1,6 @@
 """Replicated data, from the model or as the fit stores them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,18 +20,33 @@ class Replicates:
 
 
 def replicate(
-    fitted: FittedModel, outcome: Outcome, most: int, seed: Any, group: str = "posterior_predictive"
+    fitted: FittedModel,
+    outcome: Outcome,
+    max_draws: int,
+    seed: int,
+    group: str = "posterior_predictive",
 ) -> Replicates:
     """Replicated data, at evenly spaced draws. The model is preferred to stored replicates."""
     model = fitted.model
     if model is None:
-        return _stored(fitted, outcome, most, group)
-    rows, distribution = evenly_spaced(fitted.fit.n_draws, most), model.distribution(outcome.name)
+        return _stored(fitted, outcome, max_draws, group)
+    rows, distribution = (
+        evenly_spaced(fitted.fit.n_draws, max_draws),
+        model.distribution(outcome.name),
+    )
     blocks = model.expressions.blocks(distribution.replicate, take(fitted.draws, rows), seed)
     return Replicates(np.concatenate(list(blocks)), rows)
 
 
-def _stored(fitted: FittedModel, outcome: Outcome, most: int, group: str) -> Replicates:
+def unpaired() -> Unavailable:
+    """The error for a check that needs to know each stored replicate's posterior draw."""
+    return Unavailable(
+        "The stored replicates cannot be paired with posterior draws.",
+        "Pass the model, or replicate the data at every draw.",
+    )
+
+
+def _stored(fitted: FittedModel, outcome: Outcome, max_draws: int, group: str) -> Replicates:
     assert outcome.data is not None
     array = counterpart(fitted.fit.group(group), outcome.name, outcome.data, len(fitted.outcomes))
     if array is None or not set(SAMPLE) <= set(array.dims):
@@ -44,8 +58,8 @@ def _stored(fitted: FittedModel, outcome: Outcome, most: int, group: str) -> Rep
     paired = fitted.fit.paired(array) if group == "posterior_predictive" else None
     array = array if paired is None else paired
     array = aligned(array, outcome.data, f"The replicates of {outcome.name} and its data")
-    chains, each = array.shape[:2]
-    step = -(-chains * each // most)
-    rows = np.arange(chains * each).reshape(chains, each)[:, ::step].ravel()
+    chains, per_chain = array.shape[:2]
+    step = -(-chains * per_chain // max_draws)
+    rows = np.arange(chains * per_chain).reshape(chains, per_chain)[:, ::step].ravel()
     values = fitted.fit.read(array.isel(draw=slice(None, None, step)))
     return Replicates(values, None if paired is None else rows)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -18,9 +18,22 @@ from bayescheck.numerics.discrepancy import pooled_scores
 if TYPE_CHECKING:
     from bayescheck.graph.distribution import Distribution
 
+# A judgement of speed: about this many residuals are computed, over draws and observations.
 CELLS = 3 * 10**5
+# Pooled residuals are ranks among replicates, so they need this many times more.
+POOLED_CELLS = 12 * CELLS
+# Judgements: a mean over draws needs MIN_DRAWS, is steady at FEW_DRAWS, and gains nothing past
+# MAX_DRAWS. A variable of over HUGE values gets the fewest.
+MIN_DRAWS, FEW_DRAWS, MAX_DRAWS, HUGE = 20, 50, 1000, 10**5
+# Judgements: the fewest replicates that a rank can be taken among, and the fewest asked for.
+MIN_REPLICATES, FEW_REPLICATES = 50, 100
+# A judgement: replicates at each draw that stand in for a missing CDF, in steps of 1 / 25.
 NESTED = 24
+# The normal CDF rounds to 1 just beyond this.
 MAX_RESIDUAL = 8.0
+# Fitting p parameters to n values lowers the dispersion z-score by p / sqrt(2 n). This is a
+# judgement of how much can be ignored.
+MAX_OVERFIT_Z = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +62,8 @@ class Residuals:
         return self.z[0] if self.pooled else self.z.mean(axis=0)
 
 
-def residuals(fitted: FittedModel, outcome: Outcome, seed: Any) -> Residuals:
+def residuals(fitted: FittedModel, outcome: Outcome, seed: int) -> Residuals:
+    """Randomised quantile residuals (Dunn and Smyth, 1996), given each draw where possible."""
     assert outcome.data is not None
     y = outcome.data.to_numpy().ravel().astype(float)
     distribution = fitted.model.distribution(outcome.name) if fitted.model else None
@@ -61,14 +75,14 @@ def residuals(fitted: FittedModel, outcome: Outcome, seed: Any) -> Residuals:
         distribution.expressions.variables.is_discrete(outcome.name) or bool((y == 0).any())
     )
 
-    def work(some: Draws, rng: np.random.Generator) -> list[np.ndarray]:
+    def work(block: Draws, rng: np.random.Generator) -> list[np.ndarray]:
         found = [
-            scores(distribution, some, rng),
-            distribution.replicate(some, rng),
-            distribution.mean(some, rng),
+            scores(distribution, block, rng),
+            distribution.replicate(block, rng),
+            distribution.mean(block, rng),
         ]
         if has_zeros:
-            found.append(distribution.pmf(some, np.zeros(1)))
+            found.append(distribution.pmf(block, np.zeros(1)))
         return [array.reshape(len(array), -1) for array in found]
 
     z, replicates, means, *zeros = gathered(distribution.expressions.blocks(work, draws, seed))
@@ -78,22 +92,23 @@ def residuals(fitted: FittedModel, outcome: Outcome, seed: Any) -> Residuals:
         np.arange(len(y)),
         z,
         replicates,
-        False,
-        means,
-        next(iter(zeros), None),
-        distribution.is_censored,
+        fitted=means,
+        zero_probabilities=next(iter(zeros), None),
+        is_censored=distribution.is_censored,
     )
 
 
 def some_draws(fitted: FittedModel, size: int) -> Draws:
-    if fitted.fit.n_draws < 20:
+    """Evenly spaced draws: the fewer, the larger the variable's `size`."""
+    if fitted.fit.n_draws < MIN_DRAWS:
         raise Unavailable(
             f"{fitted.fit.n_draws} draws are too few for predictive checks.",
             "Sample at least 1,000.",
         )
-    least = 50 if size <= 10**5 else 20
+    fewest = FEW_DRAWS if size <= HUGE else MIN_DRAWS
     return take(
-        fitted.draws, evenly_spaced(fitted.fit.n_draws, int(np.clip(CELLS // size, least, 1000)))
+        fitted.draws,
+        evenly_spaced(fitted.fit.n_draws, int(np.clip(CELLS // size, fewest, MAX_DRAWS))),
     )
 
 
@@ -109,15 +124,15 @@ def scores(distribution: "Distribution", draws: Draws, rng: np.random.Generator)
         # The value's rank among a few replicates is exactly uniform, if coarse.
         below, upto = np.zeros(values.shape), np.ones(values.shape)
         for _ in range(NESTED):
-            made = distribution.replicate(draws, rng)
-            below += made < values
-            upto += made <= values
+            replicated = distribution.replicate(draws, rng)
+            below += replicated < values
+            upto += replicated <= values
         below, upto = below / (NESTED + 1), upto / (NESTED + 1)
     uniform = upto if below is upto else below + rng.random(values.shape) * (upto - below)
     return np.clip(special.ndtri(np.clip(uniform, 0, 1)), -MAX_RESIDUAL, MAX_RESIDUAL)
 
 
-def prior_scores(fitted: FittedModel, name: str, seed: Any = SEED) -> np.ndarray | None:
+def prior_scores(fitted: FittedModel, name: str, seed: int = SEED) -> np.ndarray | None:
     """A free variable's residuals under its own distribution, as (draw, element), if it has any."""
     model = fitted.model
     if model is None or name not in model.variables.free or not model.roles.has_plain_prior(name):
@@ -131,10 +146,11 @@ def prior_scores(fitted: FittedModel, name: str, seed: Any = SEED) -> np.ndarray
     return z
 
 
-def _pooled(fitted: FittedModel, outcome: Outcome, y: np.ndarray, seed: Any) -> Residuals:
+def _pooled(fitted: FittedModel, outcome: Outcome, y: np.ndarray, seed: int) -> Residuals:
     positions = np.flatnonzero(~np.isnan(y))
-    values = replicate(fitted, outcome, int(np.clip(12 * CELLS // len(y), 100, 1000)), seed).values
-    if len(values) < 50 or not len(positions):
+    n_draws = int(np.clip(POOLED_CELLS // len(y), FEW_REPLICATES, MAX_DRAWS))
+    values = replicate(fitted, outcome, n_draws, seed).values
+    if len(values) < MIN_REPLICATES or not len(positions):
         raise Unavailable(
             f"{len(values)} replicates of {len(positions)} values are too few to "
             f"check {outcome.name}.",
@@ -145,8 +161,8 @@ def _pooled(fitted: FittedModel, outcome: Outcome, y: np.ndarray, seed: Any) -> 
     parts = spans(len(positions), 2**17 // len(stacked))
     z = np.hstack(list(threaded(lambda part: pooled_scores(stacked[:, part]), parts)))
     sizes = (array.size // fitted.fit.n_draws for array in fitted.fit.posterior.values())
-    means = fitted.model.space.size if fitted.model else sum(sizes) or np.inf
-    overparameterised = bool(means > np.sqrt(len(positions) / 8))
+    n_parameters = fitted.model.space.size if fitted.model else sum(sizes) or np.inf
+    overparameterised = bool(n_parameters > MAX_OVERFIT_Z * np.sqrt(2 * len(positions)))
     return Residuals(
         y[positions], positions, z, stacked[1:], pooled=True, overparameterised=overparameterised
     )

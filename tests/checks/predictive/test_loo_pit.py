@@ -19,3 +19,13 @@ def test_loo_pit_matches_the_closed_form_and_catches_narrow_predictions():
     assert statuses(found, "predictive") == {"pass"}
     narrow = Regression(*line(200, noise=1.6))
     assert "too narrow" in said(bc.loo_pit(narrow.fit, narrow.model))
+
+
+def test_loo_pit_is_graded_alone_as_in_the_audit():
+    case = Regression(*line(200, noise=1.6))
+    (alone,) = bc.loo_pit(case.fit, case.model).findings
+    report = bc.audit(case.fit, case.model, only="predictive")
+    assert alone in report.findings
+    assert (alone.status, alone.variable, alone.direction) == ("warn", "y", 1)
+    lenient = bc.Thresholds(misfit_warn=0.5, misfit_fail=0.9)
+    assert statuses(bc.loo_pit(case.fit, case.model, thresholds=lenient), "predictive") == {"note"}

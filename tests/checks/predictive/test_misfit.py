@@ -4,9 +4,10 @@ import pymc as pm
 import pytest
 from families import FAMILIES, design
 from faults import FAULTS
-from fits import normal_mean, said, statuses, tree
+from fits import normal_mean, said, statuses, straight_line, tree
 
 import bayescheck as bc
+from bayescheck.checks.predictive.misfit.advice import advise
 
 # About one and a half times the sizes in docs/error-rates.md.
 CLEAR = dict(
@@ -85,3 +86,24 @@ def test_a_real_but_trivial_misfit_is_a_note():
         pm.Normal("y", pm.Normal("mu"), 1, observed=y)
     fit = tree(posterior={"mu": np.random.default_rng(1).normal(y.mean(), len(y) ** -0.5, 400)})
     assert statuses(bc.misfit(fit, model), "predictive.dispersion") == {"note"}
+
+
+def test_a_finding_holds_its_data_and_its_advice_comes_from_its_remedy():
+    finding = bc.misfit(*straight_line(slope=False)).findings[0]
+    assert finding.remedy == bc.Remedy("term", "y", ("x",))
+    assert (finding.variable, finding.columns, finding.direction) == ("y", ("x",), 1)
+    assert finding.size > 0.5
+    assert finding.advice == advise(finding.remedy) == "Add the missing term: x as a predictor."
+
+
+def test_thresholds_set_the_status():
+    fit, model = normal_mean(np.random.default_rng(0).normal(0, 1.4, 100))
+    p = bc.misfit(fit, model).table.set_index("test").loc["dispersion", "p_adjusted"]
+    for options, status in (
+        ({"false_alarm": 20 * p}, "fail"),
+        ({"false_alarm": 20 * p, "misfit_fail": 5}, "warn"),
+        ({"false_alarm": 2 * p}, "warn"),
+        ({"false_alarm": 1.1 * p}, "note"),
+    ):
+        found = bc.misfit(fit, model, thresholds=bc.Thresholds(**options))
+        assert statuses(found, "predictive.dispersion") == {status}

@@ -8,14 +8,41 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayescheck.checks.shared.covariates import Covariate
 from bayescheck.checks.shared.residuals import Residuals
+from bayescheck.data.covariates import Covariate
 from bayescheck.numerics import discrepancy as stat
 
-MIN_VALUES = 8
-MAX_CROSSED = 8
-WINSOR = 3.5
-FITTED = "the fitted values"
+# The fewest values for D'Agostino's test of skewness, and for Anscombe and Glynn's of kurtosis.
+MIN_VALUES, MIN_FOR_KURTOSIS = 8, 20
+# A judgement: the shortest series whose order is tested.
+MIN_SERIES = 12
+# A judgement: the mean group size below which a group's spread is mostly noise.
+MIN_GROUP_SIZE = 3
+# A judgement: each further product takes power from the rest. The numbers of covariates that are
+# crossed with each other, and of groupings and covariates that are tested for varying slopes.
+MAX_CROSSED, MAX_GROUPINGS, MAX_SLOPES = 8, 3, 4
+# Residuals are winsorised here, which changes 1 normal value in 2,000; for the tests of shape,
+# which need the tails, at 1 in 1.7 million.
+WINSOR, WINSOR_SHAPE = 3.5, 5
+# A judgement: overdispersion with a z-score above this (p = 0.006) is divided out.
+OVERDISPERSED_Z = 2.5
+# A judgement: so many replicates, all of whole numbers, come from a discrete distribution.
+INTEGER_REPLICATES = 20
+# Judgements: this share of exact zeros in signed data, or of values at an extreme, is a point mass.
+ZERO_MASS, BOUND_MASS = 0.05, 0.02
+# The bounds test has p = exp(1 - expected), so it says nothing until well over one is expected.
+MIN_BEYOND = 1.5
+# A judgement: positive fitted values that span this ratio come from a log link.
+LOG_LINK_RATIO = 20
+# Rows sorted within groups share a group with their neighbour half the time, even in pairs.
+MIN_SAME_GROUP = 0.45
+# A judgement: a covariate orders the rows if its steps have a mean sign above this.
+MONOTONE = 0.9
+# Multiples of this spread evenly over (0, 1), which breaks ties without a seed.
+GOLDEN_RATIO = 0.618034
+FITTED, ROW_ORDER = "the fitted values", "the row order"
+# The tests whose z-score does not say which way the data depart from the model.
+UNSIGNED = ("outlier", "bounds", "calibration", "groups", "group_spread", "group_slopes", "shift")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +57,32 @@ class Test:
 
     @property
     def p(self) -> float:
+        """The p-value, before any allowance for other tests."""
         return float(2 * special.ndtr(-abs(self.z)) if self.two_sided else special.ndtr(-self.z))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The covariates involved, apart from those that are no column of the data."""
+        return tuple(c.name for c in self.against if c.name not in (FITTED, ROW_ORDER))
+
+    @property
+    def direction(self) -> int:
+        """1 for too much, too high or rising; -1 for the reverse; 0 where neither applies."""
+        return 0 if self.kind in UNSIGNED else int(np.sign(self.z))
 
 
 class Battery:
+    """The tests that suit one variable, whose values have this `shape`."""
+
     def __init__(self, residuals: Residuals, covariates: list[Covariate], shape: tuple) -> None:
         self.residuals, self.covariates, self.shape = residuals, covariates, shape
         self.y, self.n = residuals.y, len(residuals.y)
         # One wild value should be reported as that, and not as a trend or a shift as well.
         self.z = np.clip(residuals.z / _excess_spread(residuals), -WINSOR, WINSOR)
-        self.is_whole = bool(np.all(residuals.replicates[:20] % 1 == 0))
-        self.is_binary = self.is_whole and np.ptp(residuals.replicates) <= 1 and np.ptp(self.y) <= 1
+        self.is_integer = bool(np.all(residuals.replicates[:INTEGER_REPLICATES] % 1 == 0))
+        self.is_binary = (
+            self.is_integer and np.ptp(residuals.replicates) <= 1 and np.ptp(self.y) <= 1
+        )
 
     def _test(self, kind: str, scores: np.ndarray, *against: Covariate, sides: int = 2) -> Test:
         pooled = self.residuals.pooled
@@ -49,9 +91,11 @@ class Battery:
 
     @property
     def _sides(self) -> int:
+        """Overfitting shrinks pooled residuals, so then only an excess is evidence."""
         return 1 if self.residuals.overparameterised else 2
 
     def tests(self) -> Iterator[Test]:
+        """Every test that applies."""
         yield self._test("bias", self.z.sum(axis=1) / np.sqrt(self.n))
         if not self.is_binary:
             yield self._test("dispersion", stat.dispersion(self.residuals.z), sides=self._sides)
@@ -66,19 +110,20 @@ class Battery:
             yield from self._order()
 
     def distribution(self) -> Iterator[Test]:
+        """Tests for an outlier, skewness and kurtosis."""
         yield self._test("outlier", stat.outlier(self.residuals.z), sides=1)
         if self.n >= MIN_VALUES:
-            skew, tails = stat.shape(np.clip(self.residuals.z, -5, 5))
+            skew, tails = stat.shape(np.clip(self.residuals.z, -WINSOR_SHAPE, WINSOR_SHAPE))
             yield self._test("skew", skew)
-            if self.n >= 20:
+            if self.n >= MIN_FOR_KURTOSIS:
                 yield self._test("tails", tails, sides=self._sides)
 
     def _zeros(self) -> Iterator[Test]:
         found, probabilities = int(np.sum(self.y == 0)), self.residuals.zero_probabilities
         if probabilities is not None:
-            jitter = (np.arange(len(probabilities)) * 0.618034 + 0.5) % 1
+            jitter = (np.arange(len(probabilities)) * GOLDEN_RATIO + 0.5) % 1
             yield self._test("zeros", stat.excess_count(found, probabilities, jitter))
-        elif self.is_whole or found > max(1, 0.05 * self.n * (self.y.min() < 0)):
+        elif self.is_integer or found > max(1, ZERO_MASS * self.n * (self.y.min() < 0)):
             counts = np.append(found, np.count_nonzero(self.residuals.replicates == 0, axis=1))
             yield Test("zeros", *stat.against_replicates(2 * np.sqrt(counts + 3 / 8)))
 
@@ -86,10 +131,13 @@ class Battery:
     def beyond(self) -> tuple[float, float]:
         """A bound that the data keep to, and how many values the model expects past it."""
         replicates, found = self.residuals.replicates, [(0.0, 0.0)]
+        # The natural bounds: 0 below; above, 1 or 100 for positive data and otherwise 0.
         for sign, natural in ((1, [0]), (-1, [-1, -100] if self.y.min() >= 0 else [0])):
-            least = (sign * self.y).min()
-            piled = np.count_nonzero(sign * self.y == least) > max(2, self.n / 50)
-            bounds = [least] if piled and not self.is_whole else [b for b in natural if b <= least]
+            extreme = (sign * self.y).min()
+            piled = np.count_nonzero(sign * self.y == extreme) > max(2, BOUND_MASS * self.n)
+            bounds = (
+                [extreme] if piled and not self.is_integer else [b for b in natural if b <= extreme]
+            )
             for bound in bounds[:1]:
                 found.append((sign * bound, np.sum(sign * replicates < bound) / len(replicates)))
         return max(found, key=lambda pair: pair[1])
@@ -97,11 +145,12 @@ class Battery:
     def _bounds(self) -> Iterator[Test]:
         # No value past the bound has the probability exp(-expected). Averaging over the draws
         # can understate that by a factor of e at most.
-        if self.beyond[1] > 1.5 and not self.residuals.is_censored:
+        if self.beyond[1] > MIN_BEYOND and not self.residuals.is_censored:
             yield Test("bounds", float(-special.ndtri_exp(1 - self.beyond[1])), True, False)
 
     @cached_property
     def predicted(self) -> np.ndarray:
+        """The posterior predictive mean of each observation."""
         return self.residuals.replicates.mean(axis=0)
 
     @cached_property
@@ -113,7 +162,7 @@ class Battery:
         if fitted is None or not np.ptp(fitted, axis=1).all():
             return
         named = Covariate(FITTED, fitted.mean(axis=0), used=True)
-        line = stat.unit(_linked(fitted, self.is_whole))
+        line = stat.unit(_on_link_scale(fitted, self.is_integer))
         curve = stat.unit(line * line, line)
         if self.is_binary:
             for weights in (line, curve, stat.unit(line * line * line, line, curve)):
@@ -124,10 +173,11 @@ class Battery:
         yield self._test("spread", np.vecdot(self._spread, stat.unit(stat.midranks(fitted))), named)
 
     def against(self, covariate: Covariate) -> Iterator[Test]:
+        """Tests for a pattern in the residuals' mean or spread against one covariate."""
         n_levels, codes = len(covariate.distinct[0]), covariate.distinct[1]
         if covariate.is_grouping:
             yield self._test("groups", stat.between_groups(self.z, codes), covariate, sides=1)
-            if not self.is_binary and self.n >= 3 * n_levels:
+            if not self.is_binary and self.n >= MIN_GROUP_SIZE * n_levels:
                 sizes = stat.between_groups(self._folded, codes)
                 yield self._test("group_spread", sizes, covariate, sides=1)
         if covariate.levels is not None and n_levels > 2:
@@ -152,8 +202,8 @@ class Battery:
         for (a, first), (b, second) in itertools.combinations(lines, 2):
             weights = stat.unit(first * second, first, stat.unit(second, first))
             yield self._test("interaction", self.z @ weights, a, b)
-        for group in [c for c in ranked if c.is_grouping][:3]:
-            for covariate in numeric[:4]:
+        for group in [c for c in ranked if c.is_grouping][:MAX_GROUPINGS]:
+            for covariate in numeric[:MAX_SLOPES]:
                 scores = stat.between_groups(self.z, group.distinct[1], covariate.values)
                 yield self._test("group_slopes", scores, group, covariate, sides=1)
 
@@ -163,15 +213,15 @@ class Battery:
         for covariate in self.covariates:
             if covariate.is_time and len(covariate.distinct[0]) == self.n:
                 return covariate
-        if self.n < 12 or _sorted_by_outcome(self.y, self.covariates):
+        if self.n < MIN_SERIES or _sorted_by_outcome(self.y, self.covariates):
             return None
         rows = self.residuals.positions
         if len(self.shape) == 2 and self.shape[0] > self.shape[1]:  # Series run down the columns.
             rows = rows % self.shape[1] * self.shape[0] + rows // self.shape[1]
-        return Covariate("the row order", rows.astype(float))
+        return Covariate(ROW_ORDER, rows.astype(float))
 
     def _order(self) -> Iterator[Test]:
-        if self.n < 12 or self.sequence is None:
+        if self.n < MIN_SERIES or self.sequence is None:
             return
         z = self.z[:, np.argsort(self.sequence.values)]
         yield self._test("autocorrelation", stat.lag(z), self.sequence, sides=self._sides)
@@ -182,19 +232,19 @@ class Battery:
 def _excess_spread(residuals: Residuals) -> np.ndarray | float:
     """Plain overdispersion would inflate every other test, so it is divided out."""
     z = residuals.z[:1] if residuals.pooled else residuals.z
-    if stat.dispersion(np.clip(z, -WINSOR, WINSOR)).mean() < 2.5:
+    if stat.dispersion(np.clip(z, -WINSOR, WINSOR)).mean() < OVERDISPERSED_Z:
         return 1.0
     return np.maximum(np.sqrt(np.mean(residuals.z**2, axis=1, keepdims=True)), 1)
 
 
-def _linked(fitted: np.ndarray, is_whole: bool) -> np.ndarray:
+def _on_link_scale(fitted: np.ndarray, is_integer: bool) -> np.ndarray:
     """Fitted values on the scale where they are likely to be linear in the covariates."""
-    if fitted.min() < 0 or not (is_whole or fitted.max() > 20 * fitted.min()):
+    if fitted.min() < 0 or not (is_integer or fitted.max() > LOG_LINK_RATIO * fitted.min()):
         return fitted
     fitted = np.maximum(fitted, 1e-9 * fitted.max())
     return (
         special.logit(np.minimum(fitted, 1 - 1e-9))
-        if is_whole and fitted.max() <= 1
+        if is_integer and fitted.max() <= 1
         else np.log(fitted)
     )
 
@@ -203,8 +253,12 @@ def _sorted_by_outcome(y: np.ndarray, covariates: list[Covariate]) -> bool:
     """Sorted outright or within groups, unless a covariate accounts for the order."""
     steps = np.sign(np.diff(y))
     for within in [np.ones(len(steps), bool)] + [np.diff(c.values) == 0 for c in covariates]:
-        if within.mean() > 0.45 and abs(steps[within].sum()) == np.count_nonzero(steps[within]) > 0:
+        if (
+            within.mean() > MIN_SAME_GROUP
+            and abs(steps[within].sum()) == np.count_nonzero(steps[within]) > 0
+        ):
             return True
-    ordering = any(abs(np.sign(np.diff(c.values)).mean()) > 0.9 for c in covariates)
+    ordering = any(abs(np.sign(np.diff(c.values)).mean()) > MONOTONE for c in covariates)
+    # The sum of the signs of n independent steps has a variance of about n / 3.
     lopsided = abs(steps.sum()) > max(np.count_nonzero(steps) / 2, 3 * np.sqrt(len(y) / 3))
     return bool(lopsided) and not ordering

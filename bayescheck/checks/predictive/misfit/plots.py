@@ -4,15 +4,53 @@ import numpy as np
 from scipy import special
 
 from bayescheck.checks.predictive.misfit.battery import Battery, Test
+from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest
+from bayescheck.checks.predictive.misfit.subjects import Subject
+from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.residuals import FEW_DRAWS, some_draws
 from bayescheck.common.charts import Chart, mark
-from bayescheck.graph.draws import evenly_spaced
+from bayescheck.graph.draws import evenly_spaced, take
 from bayescheck.numerics import discrepancy as stat
 from bayescheck.numerics.censoring import kaplan_meier
 
 ZERO = mark("hline", y=0, tone="guide")
+# Judgements of what a reader will look through: plots of failed tests, and variables plotted.
+MAX_REJECTIONS, MAX_VARIABLES = 8, 4
+
+
+def charts(
+    fitted: FittedModel, subjects: list[Subject], rejections: list[AdjustedTest]
+) -> list[Chart]:
+    """The plots of the failed tests, and then the usual ones for each variable."""
+    found = [
+        pattern(item.subject.battery, item.subject.name, item.test)
+        if item.test.against
+        else quantiles(item.subject.battery, item.subject.name)
+        for item in rejections[:MAX_REJECTIONS]
+    ]
+    for subject in subjects[:MAX_VARIABLES]:
+        battery, name = subject.battery, subject.name
+        if battery.residuals.is_censored:
+            found += _if_right_censored(fitted, battery, name)
+        if not battery.is_binary:
+            found += [overlay(battery, name), quantiles(battery, name)]
+        patterned = [test for test in subject.tests if test.against]
+        found += [pattern(battery, name, test) for test in patterned[:1]]
+    return list({(chart.title, chart.ylabel): chart for chart in found}.values())
+
+
+def _if_right_censored(fitted: FittedModel, battery: Battery, name: str) -> list[Chart]:
+    distribution = fitted.need_model("This plot").distribution(name)
+    draws = take(some_draws(fitted, battery.n), slice(None, None, 5))
+    low, high = (bound[0].ravel() for bound in distribution.bounds(draws))
+    if (battery.y <= low).any():
+        return []
+    uncensored = distribution.uncensored(draws, np.random.default_rng(SEED))
+    return [survival(battery, name, battery.y < high, uncensored.reshape(-1, battery.n))]
 
 
 def overlay(battery: Battery, name: str) -> Chart:
+    """The data's ECDF over those of the replicates."""
     y, replicates = battery.y, battery.residuals.replicates[:200]
     low, high = np.quantile(replicates[:, :5000], [0.002, 0.998])
     grid = np.unique(np.append(np.quantile(y, np.linspace(0, 1, 150)), [low, high]))
@@ -30,21 +68,23 @@ def overlay(battery: Battery, name: str) -> Chart:
 
 
 def survival(battery: Battery, name: str, events: np.ndarray, uncensored: np.ndarray) -> Chart:
-    times, outlast = kaplan_meier(battery.y, events)
+    """The Kaplan-Meier curve over the survival curves of uncensored replicates."""
+    times, surviving = kaplan_meier(battery.y, events)
     shares = [1 - np.searchsorted(np.sort(row), times, "right") / len(row) for row in uncensored]
     marks = [
         mark(
             "band", times, *np.quantile(shares, [0.025, 0.975], axis=0), label="95% of replicates"
         ),
-        mark("line", times, outlast, label="Kaplan-Meier", tone="alarm"),
+        mark("line", times, surviving, label="Kaplan-Meier", tone="alarm"),
     ]
     caption = "Healthy: the Kaplan-Meier curve follows the band, until few rows remain at risk."
     return Chart(f"Survival: {name}", caption, name, "share surviving", marks)
 
 
 def quantiles(battery: Battery, name: str) -> Chart:
+    """A normal quantile plot of the residuals."""
     z = battery.residuals.z
-    ordered = np.sort(z[:1] if battery.residuals.pooled else z[:50], axis=1).mean(axis=0)
+    ordered = np.sort(z[:1] if battery.residuals.pooled else z[:FEW_DRAWS], axis=1).mean(axis=0)
     n = len(ordered)
     ranks = np.unique(
         np.r_[evenly_spaced(n, 300), np.arange(min(n, 30)), n - 1 - np.arange(min(n, 30))]

@@ -1,0 +1,112 @@
+"""Grades the tests and turns them into findings."""
+
+from bayescheck.checks.predictive.misfit.advice import advise
+from bayescheck.checks.predictive.misfit.battery import MIN_SERIES
+from bayescheck.checks.predictive.misfit.causes import by_cause, cause_of
+from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest, strongest
+from bayescheck.checks.predictive.misfit.remedy import choose_remedy
+from bayescheck.checks.predictive.misfit.subjects import Subject
+from bayescheck.checks.predictive.misfit.wording import describe
+from bayescheck.common import grading
+from bayescheck.common.findings import Finding
+from bayescheck.common.grading import Status
+from bayescheck.common.text import number, p_is, plural
+from bayescheck.common.thresholds import Thresholds
+
+
+def significant(tests: list[AdjustedTest], thresholds: Thresholds) -> list[AdjustedTest]:
+    """The strongest of the tests that reject the model, largest z first."""
+    return strongest(item for item in tests if item.p_adjusted < thresholds.budget("misfit"))
+
+
+def misfit_findings(tests: list[AdjustedTest], thresholds: Thresholds) -> list[Finding]:
+    """Each likely cause and then its symptoms; last, the tests that nearly reject the model."""
+    rejections, findings = significant(tests, thresholds), []
+    for family in by_cause(rejections):
+        cause = cause_of(family, rejections)
+        findings += [
+            _finding(item, status, cause, thresholds)
+            for item, status in zip(family, _statuses(family, thresholds), strict=True)
+        ]
+    alpha = thresholds.budget("misfit")
+    for item in strongest(t for t in tests if alpha <= t.p_adjusted < thresholds.false_alarm):
+        cause = cause_of([item], [*rejections, item])
+        findings.append(_finding(item, _status(item, thresholds), cause, thresholds))
+    return findings
+
+
+def _status(item: AdjustedTest, thresholds: Thresholds) -> Status:
+    return grading.of_test(
+        item.p_adjusted,
+        thresholds.budget("misfit"),
+        nominal=thresholds.false_alarm,
+        size=grading.of_size(item.size, thresholds),
+    )
+
+
+def _statuses(family: list[AdjustedTest], thresholds: Thresholds) -> list[Status]:
+    """A cause is as grave as its worst symptom, unless it is too small to matter."""
+    cause, *symptoms = (_status(item, thresholds) for item in family)
+    return [cause if cause == "note" else grading.worst(cause, *symptoms), *symptoms]
+
+
+def _finding(item: AdjustedTest, status: Status, cause: str, thresholds: Thresholds) -> Finding:
+    remedy = choose_remedy(item.subject, item.test)
+    return Finding(
+        f"predictive.{item.kind}",
+        status,
+        _message(item, thresholds),
+        advise(remedy),
+        item.p_adjusted,
+        cause,
+        variable=item.subject.name,
+        columns=item.test.columns,
+        direction=item.test.direction,
+        size=item.size,
+        remedy=remedy,
+    )
+
+
+def _message(item: AdjustedTest, thresholds: Thresholds) -> str:
+    message = describe(item.subject, item.test)
+    if item.p_adjusted >= thresholds.budget("misfit"):
+        message += " This may be chance."
+    elif grading.of_size(item.size, thresholds) == "note":
+        message += " This is real, but too small to matter."
+    return (
+        f"{message} (z = {item.test.z:.1f}; {p_is(item.p_adjusted)}, allowing for all the tests.)"
+    )
+
+
+def untested_order(subjects: list[Subject]) -> list[Finding]:
+    """A skipped finding for each variable whose rows are sorted by outcome."""
+    return [
+        Finding(
+            "predictive.order",
+            "skipped",
+            f"The rows of {subject.name} are sorted by outcome, so their order was not tested.",
+            "Keep the rows in the order of collection, or add a time coordinate.",
+            variable=subject.name,
+        )
+        for subject in subjects
+        if subject.battery.sequence is None and subject.battery.n >= MIN_SERIES
+    ]
+
+
+def no_misfit(subject: Subject, tests: list[AdjustedTest]) -> Finding:
+    """The finding for a variable that no test rejects. It passes only if some test could have."""
+    own = [item for item in tests if item.subject is subject]
+    n_tests = sum(item.test.informative for item in own)
+    if not n_tests:
+        message = (
+            f"{subject.name} has too few values, for so many parameters, to contradict the "
+            "model: no test has any power."
+        )
+        advice = "Check the model on more data."
+        return Finding("predictive.fit", "note", message, advice, variable=subject.name)
+    smallest = own[0].p_adjusted
+    message = (
+        f"No misfit found in {subject.name} by {plural(n_tests, 'test')} on "
+        f"{plural(subject.battery.n, 'value')} (smallest adjusted p = {number(smallest)})."
+    )
+    return Finding("predictive.fit", "pass", message, value=smallest, variable=subject.name)
