@@ -7,11 +7,25 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from bayescheck.numerics import mixing
-from bayescheck.numerics.psis import Weights, smooth
+from bayescheck.numerics.psis import Weights, k_limit, smooth
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
+# Monte Carlo errors of a log ratio. A judgement: a tenth hardly moves a difference in elpd, and
+# beyond a half the ratio itself is not known within a factor of two.
+GOOD_ERROR, MAX_ERROR = 0.1, 0.5
+# A judgement: the effective draws that two densities must share for a bridge's error to hold.
 MIN_SHARED = 20
+# A judgement: enough draws from the normal proposal that they add little to the error.
+MIN_PROPOSAL_DRAWS = 2000
+# The limit on moment matching's iterations in R's `loo`.
 MAX_MOVES = 30
+# A judgement: a move must raise the effective sample size by this factor to be more than noise.
+MIN_ESS_GAIN = 1.1
+# A judgement: an effective sample size under the first is too noisy to judge a move, which may
+# then raise the median log ratio by the second instead.
+DEGENERATE_ESS, MIN_MEDIAN_GAIN = 20, 0.2
+# A judgement: the effective draws needed to match variances, and for each dimension, a covariance.
+ESS_FOR_VARIANCES, ESS_FOR_COVARIANCE = 10, 5
 
 
 class Estimate(NamedTuple):
@@ -23,6 +37,11 @@ class Estimate(NamedTuple):
 
 
 FAILED = Estimate(np.nan, np.inf, np.inf)
+
+
+def is_sound(estimate: Estimate, n_draws: int, max_error: float = MAX_ERROR) -> bool:
+    """Whether both its Pareto k and its Monte Carlo error are small enough to trust it."""
+    return bool(estimate.k <= k_limit(n_draws) and estimate.mcse <= max_error)
 
 
 def _relative_error(terms: np.ndarray) -> float:
@@ -48,8 +67,8 @@ def bridge(at_first: np.ndarray, at_second: np.ndarray) -> Estimate:
         return special.expit(value - first - odds), special.expit(second + odds - value)
 
     def imbalance(value: float) -> float:
-        mine, theirs = terms(value)
-        return float(mine.sum() - theirs.sum())
+        first_terms, second_terms = terms(value)
+        return float(first_terms.sum() - second_terms.sum())
 
     ends = (
         np.quantile(first, 0.9) + 50,
@@ -58,11 +77,13 @@ def bridge(at_first: np.ndarray, at_second: np.ndarray) -> Estimate:
     if not imbalance(min(ends)) < 0 < imbalance(max(ends)):
         return FAILED
     value = optimize.brentq(imbalance, min(ends), max(ends), xtol=1e-8, maxiter=500)
-    mine, theirs = terms(value)
+    first_terms, second_terms = terms(value)
     # With hardly any draws where both densities matter, the error formula is worthless too.
-    if mine.sum() < MIN_SHARED:
+    if first_terms.sum() < MIN_SHARED:
         return Estimate(value, np.inf)
-    return Estimate(value, float(np.hypot(_relative_error(mine), _relative_error(theirs))))
+    return Estimate(
+        value, float(np.hypot(_relative_error(first_terms), _relative_error(second_terms)))
+    )
 
 
 def log_normaliser(
@@ -77,11 +98,11 @@ def log_normaliser(
             _cholesky(fitted, np.full(len(fitted), 1 / len(fitted))),
         )
         constant = np.log(np.diag(lower)).sum() + len(centre) * np.log(2 * np.pi) / 2
-        white = linalg.solve_triangular(lower, (held - centre).T, lower=True).T
-        fresh = rng.standard_normal((max(2000, 2 * len(held)), len(centre)))
+        whitened = linalg.solve_triangular(lower, (held - centre).T, lower=True).T
+        proposed = rng.standard_normal((max(MIN_PROPOSAL_DRAWS, 2 * len(held)), len(centre)))
         ratios = [
             log_density(centre + z @ lower.T) + np.vecdot(z, z) / 2 + constant
-            for z in (white, fresh)
+            for z in (whitened, proposed)
         ]
         found.append(bridge(*ratios))
     first, second = found
@@ -99,7 +120,7 @@ def _cholesky(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     )
 
 
-class _Map(NamedTuple):
+class _AffineMap(NamedTuple):
     """x -> shift + x @ matrix, where a matrix of one row is a diagonal."""
 
     shift: np.ndarray
@@ -117,7 +138,7 @@ def moment_matched(target: LogDensity, vectors: np.ndarray, source: np.ndarray) 
     """log(Z target / Z source), after moving the source's draws to match the target's moments.
 
     After Paananen, Piironen, Bürkner and Vehtari (2021). The moves are learnt on a quarter of the
-    draws and the ratio is estimated on the rest, so that overfitting cannot flatter it.
+    draws and the ratio is estimated on the rest, so that overfitting cannot hide its error.
     """
     learning = np.arange(len(vectors)) % 4 == 0
     x, moves = vectors[learning], []
@@ -129,8 +150,8 @@ def moment_matched(target: LogDensity, vectors: np.ndarray, source: np.ndarray) 
         for move in _moves(x, weights):
             tried = target(move(x)) + volume + move.log_volume - source[learning]
             after = smooth(tried)
-            far = weights.ess < 20 and np.median(tried) > np.median(ratios) + 0.2
-            if far or after.ess > 1.1 * weights.ess:
+            closer = np.median(tried) > np.median(ratios) + MIN_MEDIAN_GAIN
+            if (weights.ess < DEGENERATE_ESS and closer) or after.ess > MIN_ESS_GAIN * weights.ess:
                 x, ratios, weights, volume = move(x), tried, after, volume + move.log_volume
                 moves.append(move)
                 break
@@ -142,13 +163,16 @@ def moment_matched(target: LogDensity, vectors: np.ndarray, source: np.ndarray) 
     return importance(target(x) + volume - source[~learning]) if moves else FAILED
 
 
-def _moves(x: np.ndarray, weights: Weights) -> list[_Map]:
+def _moves(x: np.ndarray, weights: Weights) -> list[_AffineMap]:
     """Match the mean; with enough weight to go on, the variances; then the covariance."""
-    mean, wanted = x.mean(axis=0), weights.weights @ x
+    mean, weighted_mean = x.mean(axis=0), weights.weights @ x
     matrices = [np.ones(x.shape[1])]
-    if weights.ess > 10:
-        matrices.append(np.sqrt(weights.weights @ (x - wanted) ** 2 / x.var(axis=0)))
-    if weights.ess > 5 * x.shape[1] > 5:
+    if weights.ess > ESS_FOR_VARIANCES:
+        matrices.append(np.sqrt(weights.weights @ (x - weighted_mean) ** 2 / x.var(axis=0)))
+    if x.shape[1] > 1 and weights.ess > ESS_FOR_COVARIANCE * x.shape[1]:
         plain = _cholesky(x, np.full(len(x), 1 / len(x)))
         matrices.append(linalg.solve_triangular(plain.T, _cholesky(x, weights.weights).T))
-    return [_Map(wanted - _Map(0 * mean, matrix)(mean), matrix) for matrix in matrices]
+    return [
+        _AffineMap(weighted_mean - _AffineMap(0 * mean, matrix)(mean), matrix)
+        for matrix in matrices
+    ]

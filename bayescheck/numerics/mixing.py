@@ -11,12 +11,17 @@ from scipy import fft, special
 
 from bayescheck.common.parallel import spans, threaded
 
+# Each half of a chain needs four draws for an autocorrelation at two lags.
 MIN_DRAWS = 8
+# The quantiles that define the tail ESS in the paper.
+TAIL_LEVELS = (0.05, 0.95)
+# Draws diagnosed at a time: 512 kB, which stays in a core's cache.
+BLOCK_CELLS = 2**16
 
 
 def diagnose(draws: np.ndarray) -> np.ndarray:
     """Rows of rank-normalised R-hat, bulk ESS and tail ESS."""
-    parts = spans(len(draws), 2**16 // draws[0].size)
+    parts = spans(len(draws), BLOCK_CELLS // draws[0].size)
     return np.hstack(list(threaded(lambda part: _diagnose(draws[part]), parts)))
 
 
@@ -48,7 +53,7 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     folded = _rhat(_normal_scores(np.abs(halves - median[:, None, None])))
     tails = [
         _ess((halves <= _quantile(ordered, level)[:, None, None]).astype(float))
-        for level in (0.05, 0.95)
+        for level in TAIL_LEVELS
     ]
     return np.stack([np.fmax(rhat, folded), ess_bulk, np.minimum(*tails)])
 
@@ -75,10 +80,10 @@ def _normal_scores(draws: np.ndarray) -> np.ndarray:
     n = flat.shape[1]
     order = (np.argsort(flat, axis=1) + n * np.arange(len(flat))[:, None]).ravel()
     ordered = flat.ravel()[order]
-    fresh = np.ones(flat.size, dtype=bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=fresh[1:])
-    fresh[::n] = True
-    starts = np.flatnonzero(fresh)
+    is_new_value = np.ones(flat.size, dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new_value[1:])
+    is_new_value[::n] = True
+    starts = np.flatnonzero(is_new_value)
     lengths = np.diff(starts, append=flat.size)
     scores = np.empty(flat.size)
     scores[order] = np.repeat(_score_table(n)[2 * (starts % n) + lengths - 1], lengths)
@@ -122,10 +127,10 @@ def _geyer_time(rho: np.ndarray) -> np.ndarray:
     return -1 + 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=used) + final
 
 
-def rhat_by_chance(ess_bulk: np.ndarray, chains: int, chance: float) -> np.ndarray:
+def rhat_by_chance(ess_bulk: np.ndarray, chains: int, probability: float) -> np.ndarray:
     """The R-hat that well-mixed chains with this ESS exceed with the given probability."""
     freedom = 2 * chains - 1
-    excess = special.chdtri(freedom, chance) / freedom - 1
+    excess = special.chdtri(freedom, probability) / freedom - 1
     return np.sqrt(1 + excess * 2 * chains / ess_bulk)
 
 

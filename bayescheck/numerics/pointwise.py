@@ -16,8 +16,11 @@ from bayescheck.numerics.psis import smooth_tails, tail_length
 Tile = tuple[slice, slice, np.ndarray]
 """Draws, observations and their values."""
 
+# Values worked on at a time: 2 MB, which stays in a core's cache.
 CACHE_CELLS = 2**18
-TAME = 340
+# The square of a ratio overflows once its logarithm passes 354.
+MAX_SAFE_LOG = 340
+# The tails of all the observations together may fill 1.6 GB.
 MAX_TAIL_CELLS = 2 * 10**8
 
 
@@ -39,12 +42,14 @@ class Pointwise:
 
     @classmethod
     def joined(cls, parts: Sequence["Pointwise"]) -> "Pointwise":
+        """The observations of several variables, end to end."""
         arrays = {f.name: [getattr(part, f.name) for part in parts] for f in fields(cls)}
         total = np.sum(arrays.pop("total"), axis=0)
         return cls(total=total, **{name: np.concatenate(each) for name, each in arrays.items()})
 
 
 def summarise(tiles: Iterable[Tile], n_draws: int, n_points: int, r_eff: float) -> Pointwise:
+    """PSIS-LOO and the moments of each observation's log-likelihood."""
     sums = _Sums(n_draws, n_points, r_eff)
     total = np.zeros(n_draws)
     for draws, points, values in tiles:
@@ -109,20 +114,20 @@ class _Sums:
     def _add(self, at: slice, values: np.ndarray) -> np.ndarray:
         held = min(self.seen[at.start], self.kept)
         merged = np.empty((values.shape[1], len(values) + held))
-        fresh = merged[:, : len(values)]
+        incoming = merged[:, : len(values)]
         for part in spans(len(values), 256):  # A transpose in pieces stays in the cache.
-            fresh[:, part] = values[part].T
+            incoming[:, part] = values[part].T
         merged[:, len(values) :] = self.highest[at, self.kept - held :]
         if not held:
-            self.centre[at] = np.where(np.isfinite(fresh[:, 0]), fresh[:, 0], 0)
-        total = fresh.sum(axis=0)
-        np.subtract(self.centre[at, None], fresh, out=fresh)
+            self.centre[at] = np.where(np.isfinite(incoming[:, 0]), incoming[:, 0], 0)
+        total = incoming.sum(axis=0)
+        np.subtract(self.centre[at, None], incoming, out=incoming)
         if not np.isfinite(total).all():
-            bad = ~np.isfinite(fresh)
+            bad = ~np.isfinite(incoming)
             self.invalid[at] += bad.sum(axis=1)
-            fresh[bad] = 0
-        self.first[at] += fresh.sum(axis=1)
-        self.second[at] += np.vecdot(fresh, fresh)
+            incoming[bad] = 0
+        self.first[at] += incoming.sum(axis=1)
+        self.second[at] += np.vecdot(incoming, incoming)
         self.seen[at] += len(values)
         self._keep_highest(at, merged)
         return total
@@ -130,7 +135,7 @@ class _Sums:
     def _keep_highest(self, at: slice, merged: np.ndarray) -> None:
         if (spare := merged.shape[1] - self.kept) > 0:
             merged.partition(spare, axis=1)
-            sums = _log_sums(merged[:, :spare], float(self.second[at].max()) < TAME**2)
+            sums = _log_sums(merged[:, :spare], float(self.second[at].max()) < MAX_SAFE_LOG**2)
             self.body[:, at] = np.logaddexp(self.body[:, at], sums)
         self.highest[at, -merged.shape[1] :] = merged[:, -self.kept :]
 
@@ -145,23 +150,23 @@ class _Sums:
         weights = np.exp(smoothed - top[:, None])
         mass = body * shrink + weights.sum(axis=1)
         # Weight times likelihood is 1 for every draw that was not smoothed.
-        plain, falls = self.n_draws - self.kept + 1, cutoff[:, None] - tails
+        plain, log_densities = self.n_draws - self.kept + 1, cutoff[:, None] - tails
         with np.errstate(all="ignore"):
-            products = np.exp(smoothed + falls[:, 1:])
+            products = np.exp(smoothed + log_densities[:, 1:])
             product = plain + products.sum(axis=1)
-            gaps = products / product[:, None] - weights / mass[:, None]
+            deviations = products / product[:, None] - weights / mass[:, None]
             scale = shrink / mass
-            error = np.vecdot(gaps, gaps) + plain / product**2
+            error = np.vecdot(deviations, deviations) + plain / product**2
             error += body2 * scale**2 - 2 * body * scale / product
             elpd = np.log(product / mass) - top - cutoff
-        density = np.logaddexp(self.body[2, at], np.log(np.exp(falls).sum(axis=1)) - cutoff)
+        density = np.logaddexp(self.body[2, at], np.log(np.exp(log_densities).sum(axis=1)) - cutoff)
         lppd = density - np.log(self.n_draws)
         return np.stack([elpd, np.sqrt(np.maximum(error, 0)), k, top + cutoff, lppd])
 
 
-def _log_sums(log_ratios: np.ndarray, is_tame: bool) -> np.ndarray:
+def _log_sums(log_ratios: np.ndarray, cannot_overflow: bool) -> np.ndarray:
     """Of the ratios, their squares and their reciprocals. Where none can overflow, by one exp."""
-    if not is_tame:
+    if not cannot_overflow:
         return np.array([special.logsumexp(power * log_ratios, axis=1) for power in (1, 2, -1)])
     ratios = np.exp(log_ratios, out=log_ratios)
     sums = [ratios.sum(axis=1), np.vecdot(ratios, ratios)]

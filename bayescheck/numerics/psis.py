@@ -8,25 +8,42 @@ from typing import NamedTuple
 
 import numpy as np
 
+# R's `loo` fits no Pareto distribution to fewer ratios than this.
 SHORTEST_TAIL = 5
-RARE = 50
+# The paper's limit on k for any number of draws: above it the error shrinks impractically slowly.
+MAX_K = 0.7
+# Above this k the ratios have infinite variance.
+FINITE_VARIANCE_K = 0.5
+# A judgement: a tail is discrete if it has this few steps, or one step to this many ratios.
+FEW_STEPS, RATIOS_PER_STEP = 3, 10
+# A judgement: log ratios within this of each other are equal for the purpose of an average.
+FLAT_TAIL = 1e-3
+# A judgement: the largest ratio dominates an average if it has this share of the weight, and is
+# rare if fewer than this many draws have it.
+DOMINANT_SHARE, RARE = 0.1, 50
+# Far below the logarithm of the smallest float, so it is a weight of zero that is still finite.
+LOG_FLOOR = -1e4
 
 
 class Weights(NamedTuple):
+    """Normalised importance weights and their Pareto k."""
+
     weights: np.ndarray
     k: float
 
     @property
     def ess(self) -> float:
+        """The effective sample size of the weights."""
         return float(1 / np.sum(self.weights**2))
 
 
 def k_limit(n_draws: int) -> float:
     """The largest Pareto k at which an estimate from this many draws can be trusted."""
-    return min(1 - 1 / math.log10(max(n_draws, 2)), 0.7)
+    return min(1 - 1 / math.log10(max(n_draws, 2)), MAX_K)
 
 
 def tail_length(n_draws: int, r_eff: float = 1.0) -> int:
+    """How many of the largest ratios are smoothed."""
     return min(n_draws - 1, math.ceil(min(0.2 * n_draws, 3 * math.sqrt(n_draws / r_eff))))
 
 
@@ -86,12 +103,12 @@ def smooth_tails(tails: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.nd
         # No Pareto law describes a few tied values, or ratios that are all but equal. Their plain
         # average is exact, unless a rare value carries it: rarer ones may then have been missed.
         steps = np.count_nonzero(np.diff(tails, axis=1), axis=1)
-        tied = (steps <= max(3, n // 10)) | (raw[:, int(n / 4 + 0.5) - 1] == 0)
-        plain = tied | ((raw[:, -1] < 1e-3) & (k > 0.5))
+        tied = (steps <= max(FEW_STEPS, n // RATIOS_PER_STEP)) | (raw[:, int(n / 4 + 0.5) - 1] == 0)
+        plain = tied | ((raw[:, -1] < FLAT_TAIL) & (k > FINITE_VARIANCE_K))
         ratios = np.exp(raw[plain])
         top = np.count_nonzero(raw[plain] == raw[plain, -1:], axis=1)
         share = top * ratios[:, -1] / (body[plain] + ratios.sum(axis=1))
-        even = (share < 0.1) | (top >= min(n, RARE))
+        even = (share < DOMINANT_SHARE) | (top >= min(n, RARE))
     k[plain] = np.where(even, 0.0, np.inf)
     return np.where((plain | np.isinf(k))[:, None], raw, smoothed), k
 
@@ -102,7 +119,7 @@ def smooth(log_ratios: np.ndarray, r_eff: float = 1.0) -> Weights:
     if not np.isfinite(log_ratios.max()):
         return Weights(np.full(n, 1 / n), math.inf)
     top = np.argsort(log_ratios, kind="stable")[-tail_length(n, r_eff) - 1 :]
-    floored = np.maximum(log_ratios - log_ratios.max(), -1e4)
+    floored = np.maximum(log_ratios - log_ratios.max(), LOG_FLOOR)
     relative = floored - floored[top[0]]
     body = np.exp(np.delete(relative, top[1:])).sum(keepdims=True)
     tail, k = smooth_tails(relative[None, top], body)

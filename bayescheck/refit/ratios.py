@@ -6,27 +6,40 @@ is joined to the known posterior by a bridge instead.
 
 import threading
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayescheck.numerics.bridge import FAILED, Estimate, bridge, log_normaliser, moment_matched
-from bayescheck.numerics.psis import k_limit
-from bayescheck.refit.refitter import Posterior, Refitter
+from bayescheck.numerics.bridge import (
+    FAILED,
+    GOOD_ERROR,
+    Estimate,
+    LogDensity,
+    bridge,
+    is_sound,
+    log_normaliser,
+    moment_matched,
+)
 from bayescheck.refit.target import Target
 
-GOOD_ERROR = 0.1
-WORST_ERROR = 0.5
+if TYPE_CHECKING:
+    from bayescheck.refit.refitter import Posterior, Refitter
+
+# A judgement: a direct bridge with an error under this is not worth a second estimate.
+DIRECT_ERROR = GOOD_ERROR / 2
 
 
-def is_sound(estimate: Estimate, n_draws: int, error: float = WORST_ERROR) -> bool:
-    return bool(estimate.k <= k_limit(n_draws) and estimate.mcse <= error)
+class Refitted(NamedTuple):
+    """A log ratio, and the sampler that made the refit behind it."""
+
+    estimate: Estimate
+    sampler: str
 
 
 class BridgeReference:
     """A known posterior, from which log(Z other / Z known) is estimated."""
 
-    def __init__(self, refitter: Refitter, known: Posterior) -> None:
+    def __init__(self, refitter: "Refitter", known: "Posterior") -> None:
         self.refitter, self.known = refitter, known
         self._lock = threading.Lock()
         self._normaliser: Estimate | None = None
@@ -34,47 +47,49 @@ class BridgeReference:
     def __reduce__(self) -> tuple:
         return BridgeReference, (self.refitter, self.known)
 
-    def _density(self, target: Target) -> Any:
+    def _density(self, target: Target) -> LogDensity:
         return partial(self.refitter.model.density, target=target)
 
     @cached_property
-    def _own(self) -> np.ndarray:
+    def _known_density(self) -> np.ndarray:
         return self._density(self.known.target)(self.known.vectors)
 
     @property
     def can_match(self) -> bool:
-        return self.refitter.model.space.is_smooth and bool(np.isfinite(self._own).all())
+        """Whether the draws can be moved: continuous, and all of finite density."""
+        return self.refitter.model.space.is_smooth and bool(np.isfinite(self._known_density).all())
 
     def matched(self, other: Target) -> Estimate:
+        """By moment matching; FAILED unless that is accurate."""
         if not self.can_match:
             return FAILED
         with np.errstate(all="ignore"):
-            found = moment_matched(self._density(other), self.known.vectors, self._own)
-        return found if is_sound(found, len(self._own), GOOD_ERROR) else FAILED
+            found = moment_matched(self._density(other), self.known.vectors, self._known_density)
+        return found if is_sound(found, len(self._known_density), GOOD_ERROR) else FAILED
 
-    def refitted(self, other: Target, seed: list[int]) -> Estimate:
+    def refitted(self, other: Target, seed: list[int]) -> Refitted:
+        """By sampling the other target and bridging to it."""
         refit = self.refitter(other, seed)
-        if refit.problem:
-            return FAILED
-        theirs, mine = self._density(other), self._density(self.known.target)
-        with np.errstate(invalid="ignore"):
-            joined = bridge(
-                theirs(refit.vectors) - mine(refit.vectors), theirs(self.known.vectors) - self._own
-            )
-        if joined.mcse < GOOD_ERROR / 2 or not self.can_match:
-            return joined
-        # The two posteriors hardly overlap, so each is bridged to a normal of its own.
-        top = log_normaliser(theirs, refit.chains, np.random.default_rng(seed))
-        apart = Estimate(
-            top.value - self.normaliser().value, np.hypot(top.mcse, self.normaliser().mcse)
-        )
-        return apart if apart.mcse < joined.mcse else joined
+        return Refitted(FAILED if refit.problem else self._bridged(refit, seed), refit.sampler)
 
-    def normaliser(self) -> Estimate:
+    def _bridged(self, refit: "Posterior", seed: list[int]) -> Estimate:
+        numerator, denominator = self._density(refit.target), self._density(self.known.target)
+        with np.errstate(invalid="ignore"):
+            direct = bridge(
+                numerator(refit.vectors) - denominator(refit.vectors),
+                numerator(self.known.vectors) - self._known_density,
+            )
+        if direct.mcse < DIRECT_ERROR or not self.can_match:
+            return direct
+        # The two posteriors hardly overlap, so each is bridged to a normal of its own.
+        top = log_normaliser(numerator, refit.chains, np.random.default_rng(seed))
+        bottom = self._known_normaliser()
+        separate = Estimate(top.value - bottom.value, np.hypot(top.mcse, bottom.mcse))
+        return separate if separate.mcse < direct.mcse else direct
+
+    def _known_normaliser(self) -> Estimate:
         with self._lock:
             if self._normaliser is None:
-                density = self._density(self.known.target)
-                self._normaliser = log_normaliser(
-                    density, self.known.chains, np.random.default_rng(0)
-                )
+                density, rng = self._density(self.known.target), np.random.default_rng(0)
+                self._normaliser = log_normaliser(density, self.known.chains, rng)
         return self._normaliser

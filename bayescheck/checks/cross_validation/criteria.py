@@ -1,94 +1,155 @@
 """AIC, BIC, DIC, WAIC and LOO side by side, on the deviance scale."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayescheck.checks.cross_validation.elpd import Elpd
 from bayescheck.checks.cross_validation.loo import loo
 from bayescheck.checks.cross_validation.waic import waic
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
-from bayescheck.checks.shared.units import Elpd, Units
-from bayescheck.common.charts import interval_chart
+from bayescheck.checks.shared.units import Units
+from bayescheck.common.charts import Chart, interval_chart
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike
+from bayescheck.graph.opening import ModelLike
 
-Row = tuple[float, float, float, str]
+# A judgement: enough starting points to notice a second maximum.
+STARTS = 4
+# A judgement: DIC's penalty can fall this far below zero by Monte Carlo error alone.
+MIN_DIC_PENALTY = -0.05
+
+
+class Row(NamedTuple):
+    """One criterion, on the deviance scale."""
+
+    value: float = np.nan
+    p: float = np.nan
+    se: float = np.nan
+    note: str = ""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Criteria(Result):
-    """Lower is better. A criterion that is undefined is NaN, and `note` says why."""
+    """Information criteria on the deviance scale; lower is better.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Each criterion's `value`, effective parameters `p` and standard error `se`. One that is
+        undefined is NaN, and `note` says why.
+    """
 
     title = "Information criteria"
 
 
-def criteria(fit: FitLike | FittedModel, model: Any = None, *, seed: int = SEED) -> Criteria:
-    """Five criteria with their effective numbers of parameters. The first three need the model."""
-    fitted = FittedModel.of(fit, model)
-    n = Units(fitted).n
-    findings: list[Finding] = []
+@checks_order
+def criteria(
+    fit: FitLike | FittedModel,
+    model: ModelLike | None = None,
+    *,
+    thresholds: Thresholds = DEFAULT,
+    seed: int = SEED,
+) -> Criteria:
+    """Compute AIC, BIC, DIC, WAIC and LOO. The first three need the model.
 
-    @cache
-    def maximum() -> tuple[float, int]:
-        from bayescheck.refit.maximum_likelihood import Maximiser
+    Parameters
+    ----------
+    fit : DataTree or path
+        The posterior draws.
+    model : pymc.Model or bambi.Model, optional
+        The model that was fitted.
+    thresholds : Thresholds, optional
+        The cut-offs to grade against.
+    seed : int, default 0
+        Seeds any refits and simulations.
 
-        maximiser = Maximiser(fitted.need_model("A maximum of the likelihood"), fitted.draws)
-        return -2 * maximiser(starts=4).log_likelihood[0], maximiser.n_parameters
+    Returns
+    -------
+    Criteria
+        A row for each criterion, with its effective number of parameters.
+
+    References
+    ----------
+    Gelman, Hwang and Vehtari (2014). Understanding predictive information criteria for Bayesian
+    models. Statistics and Computing.
+
+    Examples
+    --------
+    >>> int(bc.criteria(fit, model).table.loc["AIC", "p"])
+    3
+    """
+    fitted = FittedModel.of(fit, model, thresholds)
+    n, maximum = Units(fitted).n, cache(partial(_least_deviance, fitted))
 
     def penalised(cost: float) -> Row:
         deviance, k = maximum()
-        return deviance + cost * k, k, np.nan, ""
+        return Row(deviance + cost * k, k)
 
-    def predictive(result: Elpd) -> Row:
-        findings.extend(result.findings)
-        note = "" if result.reliable else result.findings[0].message
-        return (
-            -2 * result.elpd,
-            result.p,
-            2 * result.se,
-            note if np.isnan(result.elpd) else note and "unreliable",
-        )
-
-    makers: dict[str, Callable[[], Row]] = {
+    makers: dict[str, Callable[[], Row | Elpd]] = {
         "AIC": lambda: penalised(2),
         "BIC": lambda: penalised(np.log(n)),
         "DIC": lambda: _dic(fitted),
-        "WAIC": lambda: predictive(waic(fitted)),
-        "LOO": lambda: predictive(loo(fitted, seed=seed)),
+        "WAIC": lambda: waic(fitted),
+        "LOO": lambda: loo(fitted, seed=seed),
     }
-    rows = {}
+    rows, findings, samplers = {}, [], Counter[str]()
     for name, make in makers.items():
         try:
-            rows[name] = make()
+            found = make()
         except Unavailable as why:
-            rows[name] = (np.nan, np.nan, np.nan, why.reason)
-            findings.append(
-                Finding("loo.criteria", "skipped", f"{name} is undefined. {why.reason}", why.remedy)
-            )
-    table = pd.DataFrame.from_dict(rows, "index", columns=["value", "p", "se", "note"])
+            found, message = Row(note=why.reason), f"{name} is undefined. {why.reason}"
+            findings.append(Finding("loo.criteria", "skipped", message, why.remedy))
+        if isinstance(found, Elpd):
+            findings += found.findings
+            samplers.update(found.samplers)
+            found = _on_deviance_scale(found)
+        rows[name] = found
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="criterion"))
+    return Criteria(table=table, findings=findings, charts=[_chart(table)], samplers=dict(samplers))
+
+
+def _least_deviance(fitted: FittedModel) -> tuple[float, int]:
+    """The deviance at the maximum of the likelihood, and the number of parameters."""
+    model = fitted.need_model("A maximum of the likelihood")
+    from bayescheck.refit.maximum_likelihood import Maximiser
+
+    maximiser = Maximiser(model, fitted.draws)
+    return -2 * maximiser(starts=STARTS).log_likelihood[0], maximiser.n_parameters
+
+
+def _on_deviance_scale(result: Elpd) -> Row:
+    note = ""
+    if not result.reliable:
+        note = result.findings[0].message if np.isnan(result.elpd) else "unreliable"
+    return Row(-2 * result.elpd, result.p, 2 * result.se, note)
+
+
+def _chart(table: pd.DataFrame) -> Chart:
     value, se = table["value"], table["se"].fillna(0)
     caption = "Lower is better. Bars are one standard error; they say nothing about differences."
-    chart = interval_chart(
+    return interval_chart(
         "Criteria", caption, "deviance scale", table.index, (value - se, value, value + se)
     )
-    return Criteria(table=table.rename_axis("criterion"), findings=findings, charts=[chart])
 
 
 def _dic(fitted: FittedModel) -> Row:
+    model = fitted.need_model("The likelihood at the posterior mean")
     from bayescheck.graph.plug_in import likelihood_at_mean
 
-    at_mean = likelihood_at_mean(
-        fitted.need_model("The likelihood at the posterior mean"), fitted.draws
-    )
+    at_mean = likelihood_at_mean(model, fitted.draws)
     p = 2 * (at_mean - fitted.log_likelihood.mean())
-    if not np.isfinite(p) or p < -0.05:
+    if not np.isfinite(p) or p < MIN_DIC_PENALTY:
         raise Unavailable(
             "The posterior mean fits worse than a typical draw, as with several modes.", "Use LOO."
         )
-    return -2 * at_mean + 2 * p, p, np.nan, ""
+    return Row(-2 * at_mean + 2 * p, p)

@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding, graded
+from bayescheck.common.grading import Consequence, of_fact
+from bayescheck.common.remedies import Remedy
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing, number
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.draws import Draws
+from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics import mixing
 from bayescheck.numerics.bridge import Estimate, importance, log_normaliser
 from bayescheck.numerics.psis import k_limit
@@ -23,14 +28,31 @@ from bayescheck.refit.target import AS_FITTED, Target
 if TYPE_CHECKING:
     from bayescheck.graph.model import ModelGraph
 
+# The multiples of the priors' width at which the evidence is reported.
 WIDTHS = (0.5, 1.0, 2.0, 10.0)
-WORST_ERROR = 0.2
+# A judgement: an error of 0.2 in the logarithm is about a fifth of a Bayes factor.
+MAX_ERROR = 0.2
+# A normal is fitted to each half of the draws. A judgement: each half needs 100 of them, and two
+# for each dimension.
+MIN_DRAWS, MIN_DRAWS_PER_DIMENSION = 200, 4
+# Prior draws for the medians: plenty, but within 80 MB.
+MAX_PRIOR_DRAWS, MAX_PRIOR_CELLS = 20_000, 10**7
 USE_LOO = "Give every variable a proper prior, or compare the models by LOO."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Evidence(Result):
-    """`table` has the log evidence with the priors made narrower and wider; NaN if unknown."""
+    """The marginal likelihood of a model.
+
+    Attributes
+    ----------
+    log_evidence, mcse : float
+        Its logarithm, and the Monte Carlo error of that.
+    reliable : bool
+        Whether the error is small and the chains agree.
+    table : pandas.DataFrame
+        The log evidence with the priors made narrower and wider; NaN where it is unknown.
+    """
 
     title = "Evidence"
 
@@ -39,56 +61,117 @@ class Evidence(Result):
     reliable: bool
 
 
-def evidence(fit: FitLike | FittedModel, model: Any = None, *, seed: int = SEED) -> Evidence:
-    """The log probability of the data under the model, and how it depends on the priors' width."""
-    fitted = FittedModel.of(fit, model)
-    graph, rng = fitted.need_model("The evidence"), np.random.default_rng(seed)
-    _check_defined(fitted, graph)
-    mass, prior = _prior_mass(fitted, graph, rng, seed)
-    whole = log_normaliser(partial(graph.density, target=AS_FITTED), fitted.posterior.chains, rng)
-    value, mcse = whole.value - mass.value, float(np.hypot(whole.mcse, mass.mcse))
-    mixed = (
-        mixing.bulk(np.moveaxis(fitted.posterior.chains, -1, 0))[0].max()
-        < fitted.thresholds.rhat_fail
-    )
-    reliable = bool(mcse <= WORST_ERROR and mixed)
-    changes, widened = _widened(fitted, graph, prior)
+class _Prior(NamedTuple):
+    """The prior's log mass, with independent draws from it or else the sampler that was needed."""
+
+    log_mass: Estimate
+    draws: Draws
+    samplers: dict[str, int]
+
+
+@checks_order
+def evidence(
+    fit: FitLike | FittedModel,
+    model: ModelLike | None = None,
+    *,
+    thresholds: Thresholds = DEFAULT,
+    seed: int = SEED,
+) -> Evidence:
+    """Estimate the log probability of the data under the model, by bridge sampling.
+
+    Parameters
+    ----------
+    fit : DataTree or path
+        The posterior draws.
+    model : pymc.Model or bambi.Model
+        The model that was fitted. This check needs it.
+    thresholds : Thresholds, optional
+        The cut-offs to grade against.
+    seed : int, default 0
+        Seeds any refits and simulations.
+
+    Returns
+    -------
+    Evidence
+        The estimate, its error, and how it depends on the priors' width.
+
+    Raises
+    ------
+    Unavailable
+        If there is no model, a prior is improper, a variable is discrete or the draws are too few.
+
+    References
+    ----------
+    Meng and Wong (1996). Simulating ratios of normalizing constants via a simple identity: a
+    theoretical exploration. Statistica Sinica.
+
+    Examples
+    --------
+    >>> bc.evidence(fit, model).reliable
+    True
+    """
+    fitted = FittedModel.of(fit, model, thresholds)
+    model_graph, rng = fitted.need_model("The evidence"), np.random.default_rng(seed)
+    _check_defined(fitted, model_graph)
+    prior, chains = _prior(fitted, model_graph, rng, seed), fitted.posterior.chains
+    joint = log_normaliser(partial(model_graph.density, target=AS_FITTED), chains, rng)
+    value = joint.value - prior.log_mass.value
+    mcse = float(np.hypot(joint.mcse, prior.log_mass.mcse))
+    mixed = mixing.bulk(np.moveaxis(chains, -1, 0))[0].max() < fitted.thresholds.rhat_fail
+    reliable = bool(mcse <= MAX_ERROR and mixed)
+    changes, widened = _widened(fitted, model_graph, prior.draws)
     table = pd.DataFrame({"log_evidence": value + changes}, pd.Index(WIDTHS, name="prior width"))
-    message = f"The log evidence is {value:.2f} (Monte Carlo error {mcse:.2g})."
-    if not reliable:
-        message += " It is unreliable." if mixed else " It is unreliable: the chains disagree."
-    findings = [
-        graded("loo.evidence", "pass" if reliable else "warn", message, "Sample for longer.", value)
-    ]
-    if widened and np.isfinite(changes[2]):
-        message = (
-            f"With the priors of {listing(widened)} twice as wide, it changes by "
-            f"{number(changes[2])}."
-        )
-        advice = "Use a Bayes factor only with priors whose width you can defend."
-        findings.append(Finding("sensitivity.evidence", "note", message, advice, changes[2]))
     return Evidence(
         log_evidence=value,
         mcse=mcse,
         reliable=reliable,
         table=table,
-        findings=findings,
+        findings=[
+            _finding(value, mcse, reliable, mixed),
+            *_sensitivity(widened, changes[WIDTHS.index(2.0)]),
+        ],
         charts=[_chart(table["log_evidence"])],
+        samplers=prior.samplers,
     )
 
 
-def _check_defined(fitted: FittedModel, graph: "ModelGraph") -> None:
+def _finding(value: float, mcse: float, reliable: bool, mixed: bool) -> Finding:
+    status = of_fact(Consequence.DOUBTFUL, not reliable)
+    message = f"The log evidence is {value:.2f} (Monte Carlo error {mcse:.2g})."
+    if not reliable:
+        message += " It is unreliable." if mixed else " It is unreliable: the chains disagree."
+    advice, remedy = "Sample for longer.", Remedy("more_draws")
+    return graded("loo.evidence", status, message, advice, value, remedy=remedy)
+
+
+def _sensitivity(widened: list[str], change: float) -> list[Finding]:
+    if not widened or not np.isfinite(change):
+        return []
+    finding = Finding(
+        "sensitivity.evidence",
+        "note",
+        f"With the priors of {listing(widened)} twice as wide, it changes by {number(change)}.",
+        "Use a Bayes factor only with priors whose width you can defend.",
+        change,
+        direction=int(np.sign(change)),
+        size=abs(change),
+        remedy=Remedy("justify_prior"),
+    )
+    return [finding]
+
+
+def _check_defined(fitted: FittedModel, model: "ModelGraph") -> None:
     fitted.check_plain()
-    if graph.roles.improper:
+    if model.roles.improper:
         reason = (
-            f"The evidence is undefined: the prior of {listing(graph.roles.improper)} is improper."
+            f"The evidence is undefined: the prior of {listing(model.roles.improper)} is improper."
         )
         raise Unavailable(reason, USE_LOO)
-    if not graph.space.is_smooth:
+    if not model.space.is_smooth:
         raise Unavailable(
             "Bridge sampling needs continuous variables.", "Sum the discrete ones out."
         )
-    if fitted.fit.n_draws < max(200, 4 * graph.space.size):
+    if fitted.fit.n_draws < max(MIN_DRAWS, MIN_DRAWS_PER_DIMENSION * model.space.size):
         raise Unavailable(
             f"{fitted.fit.n_draws} draws are too few for the evidence.", "Sample more."
         )
@@ -101,16 +184,13 @@ def _chart(values: pd.Series) -> Chart:
     return Chart("Evidence and the priors' width", caption, *axes, marks, log_x=True)
 
 
-def _prior_mass(
-    fitted: FittedModel, model: "ModelGraph", rng: np.random.Generator, seed: int
-) -> tuple[Estimate, Draws]:
+def _prior(fitted: FittedModel, model: "ModelGraph", rng: np.random.Generator, seed: int) -> _Prior:
     """An ordering or a Potential leaves the prior unnormalised, so its own mass is measured."""
     from bayescheck.graph.simulation import forward_prior
 
+    n_draws = max(MIN_DRAWS, min(MAX_PRIOR_DRAWS, MAX_PRIOR_CELLS // model.space.size))
     try:
-        return Estimate(0.0, 0.0), forward_prior(
-            model, max(200, min(20_000, 10**7 // model.space.size)), rng, {}
-        )
+        return _Prior(Estimate(0.0, 0.0), forward_prior(model, n_draws, rng, {}), {})
     except Unavailable:
         no_data = Target(likelihood=0)
     prior = fitted.refitter(no_data, [seed])
@@ -119,7 +199,8 @@ def _prior_mass(
             f"The evidence is undefined: the prior seems improper (sampling it {prior.problem})."
         )
         raise Unavailable(reason, USE_LOO)
-    return log_normaliser(partial(model.density, target=no_data), prior.chains, rng), {}
+    log_mass = log_normaliser(partial(model.density, target=no_data), prior.chains, rng)
+    return _Prior(log_mass, {}, {prior.sampler: 1})
 
 
 def _widened(
@@ -137,6 +218,6 @@ def _widened(
         shrunk = {name: at + (fitted.draws[name] - at) / width for name, at in centres.items()}
         ratios = model.expressions.log_density(names, fitted.draws | shrunk) - base
         found = importance(ratios - np.log(width) * sum(map(model.variables.size, names)))
-        known = width == 1 or (names and found.k <= k_limit(len(base)) and found.mcse < WORST_ERROR)
+        known = width == 1 or (names and found.k <= k_limit(len(base)) and found.mcse < MAX_ERROR)
         changes.append(found.value if known else np.nan)
     return np.array(changes), names

@@ -1,71 +1,125 @@
 """Leave-future-out cross-validation."""
 
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayescheck.checks.cross_validation.kfold import Found, Trainer, keep
-from bayescheck.checks.cross_validation.loo import CrossValidation, Scores
+from bayescheck.checks.cross_validation.scores import CrossValidation, Scores
+from bayescheck.checks.cross_validation.trainer import PRECISE_ERROR, Predictions, Trainer
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.types import Labels
 from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import check_count
 from bayescheck.common.progress import track
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
-from bayescheck.numerics.bridge import FAILED, Estimate, importance
-from bayescheck.numerics.psis import smooth
+from bayescheck.graph.opening import ModelLike
+from bayescheck.numerics.bridge import FAILED, GOOD_ERROR, Estimate, importance, is_sound
+from bayescheck.numerics.psis import FINITE_VARIANCE_K, smooth
+from bayescheck.refit.ratios import BridgeReference
 
 if TYPE_CHECKING:
     from bayescheck.refit.refitter import Posterior
 
-STALE_K = 0.5
-STALE_ERROR = 0.05
+# The model is refitted above this k: stricter than the paper's 0.7, because errors add up.
+REFIT_K = FINITE_VARIANCE_K
+# A judgement: it is also refitted when a step's Monte Carlo error is above this.
+REFIT_ERROR = GOOD_ERROR / 2
+# Steps whose log-likelihood is computed at once, which bounds the memory used.
 LOOK_AHEAD = 200
 
 
+@checks_order
 def lfo(
     fit: FitLike | FittedModel,
-    model: Any = None,
+    model: ModelLike | None = None,
     *,
     start: int | None = None,
-    time: Any = None,
+    time: Labels | None = None,
     var_names: Names = None,
     draws: int = 1000,
+    thresholds: Thresholds = DEFAULT,
     seed: int = SEED,
 ) -> CrossValidation:
-    """Each step's log density given only the steps before it (Bürkner, Gabry and Vehtari, 2020).
+    """Score each step of a series given only the steps before it.
 
-    The first `start` steps, a quarter by default, are only trained on. Steps are the rows, unless
-    `time` gives a sortable label for each observation. The model is refitted when k demands it.
+    The model is refitted when reweighting becomes inaccurate. Each refit decides where the next
+    is needed, so they run in turn and there is no `executor`.
+
+    Parameters
+    ----------
+    fit : DataTree or path
+        The posterior draws.
+    model : pymc.Model or bambi.Model
+        The model that was fitted. This check needs it.
+    start : int, optional
+        How many steps are only trained on; by default a quarter.
+    time : str, array_like or dict, optional
+        A sortable label for each observation, or the name of such data. By default the steps are
+        the rows, in order of their dates if they have any.
+    var_names : str or list of str, optional
+        The observed variables to score; by default all.
+    draws : int, default 1000
+        The length of each of a refit's four chains.
+    thresholds : Thresholds, optional
+        The cut-offs to grade against.
+    seed : int, default 0
+        Seeds any refits and simulations.
+
+    Returns
+    -------
+    CrossValidation
+        The elpd with its errors, and each step's value and method.
+
+    Raises
+    ------
+    Unavailable
+        If there is no model, or a held-out prediction is undefined.
+
+    References
+    ----------
+    Bürkner, Gabry and Vehtari (2020). Approximate leave-future-out cross-validation for Bayesian
+    time series models. Journal of Statistical Computation and Simulation.
+
+    Examples
+    --------
+    >>> bc.lfo(fit, model, start=90).pointwise.size
+    10
     """
-    fitted = FittedModel.of(fit, model)
+    fitted = FittedModel.of(fit, model, thresholds)
     fitted.need_model("Leave-future-out cross-validation")
-    if time is None:
-        Units(fitted, var_names).check_several()
-        points = fitted.scored(var_names)[0].points
-        index = points.get_index(points.dims[0]) if points.ndim else pd.RangeIndex(1)
-        time = np.asarray(index) if index.dtype.kind == "M" else np.arange(len(index))
+    time = _row_times(fitted, var_names) if time is None else time
     units = Units(fitted, var_names, groups=time)
     units.check_several()
     start = max(1, units.n // 4) if start is None else start
     check_count("start", start, 1, units.n - 1)
     units.check_defined([np.arange(start, units.n)])
-    found, n_refits = _forward(Trainer.of(units, draws), units.n, start, seed)
-    lppd = units.summary().lppd[start:]
+    predictions = _forward(Trainer.of(units, draws), units.n, start, seed)
     scores = Scores(units.tail(start), "failed")
-    keep(scores, {step - start: value for step, value in found.items()})
-    scores.n_refits, scores.n_failed = scores.n_refits + n_refits, units.n - start - len(found)
-    return scores.result("Leave-future-out", "loo.lfo", lppd, charts=[scores.chart()])
+    predictions.add_to(scores, start)
+    scores.n_failed = units.n - start - len(predictions.estimates)
+    return scores.result("Leave-future-out", "loo.lfo", units.summary().lppd[start:])
 
 
-class _Walk:
+def _row_times(fitted: FittedModel, var_names: Names) -> np.ndarray:
+    """The rows' dates, or else their positions."""
+    Units(fitted, var_names).check_several()
+    points = fitted.scored(var_names)[0].points
+    index = points.get_index(points.dims[0]) if points.ndim else pd.RangeIndex(1)
+    return np.asarray(index) if index.dtype.kind == "M" else np.arange(len(index))
+
+
+class _ReweightedFit:
     """One refit, carried forward by reweighting."""
 
     def __init__(self, trainer: Trainer, n: int, first: int, seed: int) -> None:
         self.trainer, self.steps, self.first = trainer, np.arange(n), first
         self.posterior: Posterior = trainer.fit(self.steps < first, [seed, first])
-        self.carried = np.zeros(len(self.posterior.vectors))
+        self.log_ratios = np.zeros(len(self.posterior.vectors))
         self.ahead: np.ndarray | None = None
 
     def _log_likelihood(self, step: int) -> np.ndarray:
@@ -83,30 +137,28 @@ class _Walk:
         """The mean likelihood of this step, under draws reweighted by the steps between."""
         if self.posterior.problem:
             return FAILED
-        before, self.carried = self.carried, self.carried + self._log_likelihood(step)
-        top = importance(self.carried)
-        if top is FAILED:
+        before, self.log_ratios = self.log_ratios, self.log_ratios + self._log_likelihood(step)
+        numerator = importance(self.log_ratios)
+        if numerator is FAILED:
             return FAILED
-        gap = special.softmax(self.carried) - special.softmax(before)
-        error = float(np.linalg.norm(gap)) * np.sqrt(max(1.0, len(gap) / self.posterior.ess))
-        # A bounded likelihood can show a high k although its mean is well determined.
-        k = max(smooth(before).k, top.k if error > STALE_ERROR / 2 else 0.0)
-        return Estimate(top.value - importance(before).value, error, k)
+        change = special.softmax(self.log_ratios) - special.softmax(before)
+        error = float(np.linalg.norm(change)) * np.sqrt(max(1.0, len(change) / self.posterior.ess))
+        k = max(smooth(before).k, numerator.k if error > PRECISE_ERROR else 0.0)
+        return Estimate(numerator.value - importance(before).value, error, k)
 
 
-def _forward(trainer: Trainer, n: int, start: int, seed: int) -> tuple[Found, int]:
-    from bayescheck.refit.ratios import GOOD_ERROR, BridgeReference, is_sound
-
-    found: Found = {}
-    walk, n_refits = _Walk(trainer, n, start, seed), 1
+def _forward(trainer: Trainer, n: int, start: int, seed: int) -> Predictions:
+    refit = _ReweightedFit(trainer, n, start, seed)
+    found = Predictions(samplers=Counter([refit.posterior.sampler]))
     for step in track(range(start, n), "Steps", n - start):
-        estimate = walk.advance(step)
-        if step > walk.first and (estimate.k > STALE_K or estimate.mcse > STALE_ERROR):
-            walk, n_refits = _Walk(trainer, n, step, seed), n_refits + 1
-            estimate = walk.advance(step)
-        if is_sound(estimate, len(walk.carried), GOOD_ERROR):
-            found[step] = estimate, "psis" if step > walk.first else "average"
-        elif not walk.posterior.problem:
-            reference = BridgeReference(trainer.refitter, walk.posterior)
-            found[step] = trainer.repaired(reference, walk.steps < step, step, [seed, step, 1])
-    return found, n_refits
+        estimate = refit.advance(step)
+        if step > refit.first and (estimate.k > REFIT_K or estimate.mcse > REFIT_ERROR):
+            refit = _ReweightedFit(trainer, n, step, seed)
+            found.samplers[refit.posterior.sampler] += 1
+            estimate = refit.advance(step)
+        if is_sound(estimate, len(refit.log_ratios), GOOD_ERROR):
+            found.estimates[step] = estimate, "psis" if step > refit.first else "average"
+        elif not refit.posterior.problem:
+            reference = BridgeReference(trainer.refitter, refit.posterior)
+            trainer.repair(reference, refit.steps < step, step, [seed, step, 1], found)
+    return found

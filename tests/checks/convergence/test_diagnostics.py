@@ -73,3 +73,25 @@ def test_thousands_of_well_mixed_parameters_pass():
     assert statuses(found, "convergence.rhat") == {"pass"}
     draws[:200, 77] += 1
     assert "theta[77]" in said(bc.convergence(tree(posterior={"theta": draws})))
+
+
+def test_alone_it_finds_what_the_audit_finds():
+    fit, model = normal_mean()
+    audited = [f for f in bc.audit(fit, model, "quick").findings if f.family == "convergence"]
+    assert set(bc.convergence(fit, model).findings) == set(audited)
+
+
+def test_thresholds_change_the_status(fit):
+    assert statuses(bc.convergence(fit), "convergence.ess") == {"pass"}
+    strict = bc.Thresholds(ess_per_chain=1000)
+    assert statuses(bc.convergence(fit, thresholds=strict), "convergence.ess") == {"warn"}
+
+
+@pytest.mark.parametrize(("direction", "status"), [(-1, "fail"), (1, "warn")])
+def test_divergences_are_located_and_fail_sooner_in_a_funnel(direction, status):
+    mu, log_tau = np.random.default_rng(0).normal(size=(2, 2000))
+    diverging = direction * log_tau >= np.sort(direction * log_tau)[-10]
+    fit = tree(posterior={"mu": mu, "tau": np.exp(log_tau)}, sample_stats={"diverging": diverging})
+    found = bc.convergence(fit).findings[0]
+    assert (found.status, found.variable, found.direction) == (status, "tau", direction)
+    assert (found.size, found.remedy.kind) == (0.005, "target_accept")

@@ -7,7 +7,10 @@ from fits import Regression, hierarchy_draws, line, tree
 from scipy import special, stats
 
 import bayescheck as bc
+from bayescheck.checks.cross_validation import scores
 from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.numerics.bridge import FAILED
+from bayescheck.refit.ratios import BridgeReference
 
 ROWS = np.arange(40)
 
@@ -93,3 +96,16 @@ def test_a_held_out_groups_own_effect_is_integrated_out():
     assert found.reliable
     firsts = [log_evidence((groups != g) | (np.arange(30) == 5 * g)) - rest[g] for g in range(6)]
     np.testing.assert_allclose(bc.kfold(case, k=6, groups=groups).pointwise[::5], firsts, atol=0.15)
+
+
+def test_a_failed_repair_warns_even_at_a_moderate_k(outlier, monkeypatch):
+    monkeypatch.setattr(scores, "DECISIVE_K", np.inf)
+    assert bc.loo(outlier[1], repair=False).findings[0].status == "note"
+    monkeypatch.setattr(BridgeReference, "matched", lambda *_: FAILED)
+    assert bc.loo(outlier[1], repair="match").findings[0].status == "warn"
+
+
+def test_refits_are_counted_by_sampler(outlier):
+    found = bc.kfold(outlier[1], k=4)
+    assert sum(found.samplers.values()) == found.n_refits >= 4
+    assert bc.loo(outlier[1], repair=False).samplers == {}

@@ -90,3 +90,22 @@ def test_missing_observed_values_are_masked_and_counted(fit):
     report = bc.audit(fit)
     assert report.verdict == "pass"
     assert "2 missing values of y" in said(report)
+
+
+@pytest.mark.parametrize("n_points", [1, 20])
+@pytest.mark.parametrize(("k", "status"), [(0.9, "note"), (1.6, "warn")])
+def test_only_a_decisive_k_warns_but_any_spoils_a_ranking(fit, k, status, n_points):
+    quantiles = np.random.default_rng(0).permutation(np.arange(2000) + 0.5) / 2000
+    fit["log_likelihood"]["y"][..., :n_points] = k * np.log(quantiles).reshape(4, 500, 1)
+    loo = bc.loo(fit)
+    finding = loo.findings[0]
+    assert (finding.code, finding.status, loo.reliable) == ("loo.unreliable", status, False)
+    assert (finding.size, finding.remedy.kind) == (n_points / 30, "refit")
+    assert bc.compare({"a": loo, "b": loo}).findings[0].status == "warn"
+
+
+def test_the_false_alarm_rate_decides_whether_a_lead_is_chance(fit):
+    models = {"good": fit, "bad": normal_mean(fit["observed_data"]["y"].values, prior=(-3, 0.1))[0]}
+    assert "predicts better" in said(bc.compare(models))
+    strict = bc.Thresholds(false_alarm=1e-300)
+    assert "could be chance" in said(bc.compare(models, thresholds=strict))
