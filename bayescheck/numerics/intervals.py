@@ -3,7 +3,9 @@
 import numpy as np
 
 KINDS = ("eti", "hdi", "upper", "lower")
+# The grid on which the lowest covering HDI is sought: finer at the levels that people report.
 HDI_LEVELS = np.r_[np.arange(2, 80, 2), np.arange(80, 100), 99.5] / 100
+# A judgement: an HDI that ends within this many draws of the extreme is taken to reach a bound.
 EDGE = 10
 
 
@@ -20,14 +22,14 @@ def interval(ordered: np.ndarray, level: float, kind: str) -> np.ndarray:
 
 def _shortest(ordered: np.ndarray, level: float) -> np.ndarray:
     n, columns = len(ordered), np.arange(ordered.shape[1])
-    gaps = min(n - 1, int(np.ceil(level * (n + 1))))
-    first = np.argmin(ordered[gaps:] - ordered[:-gaps], axis=0)
-    low, high = ordered[first, columns], ordered[first + gaps, columns]
+    span = min(n - 1, int(np.ceil(level * (n + 1))))
+    first = np.argmin(ordered[span:] - ordered[:-span], axis=0)
+    low, high = ordered[first, columns], ordered[first + span, columns]
     # Where the density is highest at a bound, the interval reaches it, though no draw does.
-    pressed = n - gaps > 4 * EDGE
-    low = np.where(pressed & (first < EDGE), 2 * ordered[0] - ordered[EDGE], low)
+    resolved = n - span > 4 * EDGE
+    low = np.where(resolved & (first < EDGE), 2 * ordered[0] - ordered[EDGE], low)
     high = np.where(
-        pressed & (first + gaps >= n - EDGE), 2 * ordered[-1] - ordered[-EDGE - 1], high
+        resolved & (first + span >= n - EDGE), 2 * ordered[-1] - ordered[-EDGE - 1], high
     )
     return np.stack([low, high])
 

@@ -7,11 +7,24 @@ from scipy import special
 
 from bayescheck.common.parallel import spans, threaded
 
+# Numbers of components to try, growing geometrically so that few fits are needed.
 SIZES = (2, 3, 5, 8, 12, 16)
+# A judgement: half of the importance draws are this much wider, so as to reach four sigma.
+WIDENING = 1.8
+# A judgement: each component's scatter gains this many draws' worth of the whole covariance.
+RIDGE = 0.1
+# A gain in total log-likelihood far below the penalty of one parameter.
+EM_TOLERANCE = 0.03
+# A judgement, between AIC and BIC: components cost little, but a normal should stay one.
+PARAMETER_PENALTY, MIXTURE_PENALTY = 1.5, 4
+# A judgement: a heavy tail needs no more concentric components than this.
+MAX_SHELLS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
+    """A mixture of multivariate normals. Each array has a row for each component."""
+
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
@@ -24,12 +37,14 @@ class Mixture:
         return constant[:, None] - np.einsum("kdn,kdn->kn", z, z) / 2
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
+        """At each row, up to a constant."""
         parts = spans(len(x), 2**17 // self.means.size)
         return np.concatenate(
             list(threaded(lambda part: _normalised(self.terms(x[part]))[1], parts))
         )
 
     def minus(self, other: "Mixture") -> "Mixture":
+        """The distribution of the difference of independent draws from the two."""
         size = self.means.shape[1]
         return Mixture(
             np.outer(self.weights, other.weights).ravel(),
@@ -40,11 +55,15 @@ class Mixture:
     def tail(self, point: np.ndarray, rng: np.random.Generator, size: int) -> float:
         """The mass whose density is below the point's. Widened draws reach the far tail."""
         if len(self.weights) == 1:
-            gap = point - self.means[0]
-            return float(special.chdtrc(len(gap), gap @ np.linalg.solve(self.covariances[0], gap)))
+            offset = point - self.means[0]
+            return float(
+                special.chdtrc(len(offset), offset @ np.linalg.solve(self.covariances[0], offset))
+            )
         which = rng.choice(len(self.weights), size, p=self.weights)
-        z = rng.standard_normal((size, len(point))) * np.resize([1, 1.8], (size, 1))
-        ratio = np.exp(np.minimum(np.vecdot(z, z) / 2 * (1 - 1.8**-2), 600)) / 1.8 ** len(point)
+        z = rng.standard_normal((size, len(point))) * np.resize([1, WIDENING], (size, 1))
+        ratio = np.exp(np.minimum(np.vecdot(z, z) / 2 * (1 - WIDENING**-2), 600)) / WIDENING ** len(
+            point
+        )
         x = self.means[which] + np.matvec(np.linalg.cholesky(self.covariances)[which], z)
         below = self.log_density(x) < self.log_density(point[None])[0]
         return float(np.average(below, weights=1 / (1 + ratio)))
@@ -52,30 +71,30 @@ class Mixture:
 
 def _normalised(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     top = terms.max(axis=0)
-    shares = np.exp(np.maximum(terms - top, -60))
-    total = shares.sum(axis=0)
-    return shares / total, top + np.log(total)
+    responsibilities = np.exp(np.maximum(terms - top, -60))
+    total = responsibilities.sum(axis=0)
+    return responsibilities / total, top + np.log(total)
 
 
-def _from_shares(x: np.ndarray, shares: np.ndarray) -> Mixture:
+def _maximisation_step(x: np.ndarray, responsibilities: np.ndarray) -> Mixture:
     """A little of the whole covariance keeps a component from collapsing onto a few draws."""
-    shares = shares[shares.sum(axis=1) > 2]
-    counts = shares.sum(axis=1)
-    means = shares @ x / counts[:, None]
-    squares = (shares[:, None] * x.T) @ x - counts[:, None, None] * means[:, None] * means[
-        ..., None
-    ]
+    responsibilities = responsibilities[responsibilities.sum(axis=1) > 2]
+    counts = responsibilities.sum(axis=1)
+    means = responsibilities @ x / counts[:, None]
+    squares = (responsibilities[:, None] * x.T) @ x - counts[:, None, None] * means[
+        :, None
+    ] * means[..., None]
     whole = np.atleast_2d(np.cov(x.T))
-    return Mixture(counts / counts.sum(), means, (squares + 0.1 * whole) / counts[:, None, None])
+    return Mixture(counts / counts.sum(), means, (squares + RIDGE * whole) / counts[:, None, None])
 
 
 def refined(mixture: Mixture, x: np.ndarray, steps: int = 200) -> Mixture:
     """By expectation-maximisation."""
     before = -np.inf
     for _ in range(steps):
-        shares, log_density = _normalised(mixture.terms(x))
-        mixture = _from_shares(x, shares)
-        if log_density.sum() - before < 0.03:
+        responsibilities, log_density = _normalised(mixture.terms(x))
+        mixture = _maximisation_step(x, responsibilities)
+        if log_density.sum() - before < EM_TOLERANCE:
             break
         before = log_density.sum()
     return mixture
@@ -86,16 +105,18 @@ def fitted(x: np.ndarray, efficiency: float, rng: np.random.Generator) -> Mixtur
     size, n = x.shape[1], len(x) * efficiency
 
     def score(mixture: Mixture) -> float:
-        # Between AIC and BIC: extra components cost little, but a normal should stay one.
-        cost = 1.5 * len(mixture.weights) * (size + 1) * (size + 2) / 2 + 4 * (
-            len(mixture.weights) > 1
-        )
+        components = len(mixture.weights)
+        n_parameters = components * (size + 1) * (size + 2) / 2
+        cost = PARAMETER_PENALTY * n_parameters + MIXTURE_PENALTY * (components > 1)
         return float(mixture.log_density(x).mean() * n - cost)
 
-    found = [_from_shares(x, np.ones((1, len(x))))]
+    found = [_maximisation_step(x, np.ones((1, len(x))))]
     scores = [score(found[0])]
     for count in SIZES:
-        tries = [refined(_from_shares(x, shares), x) for shares in _splits(x, count, rng)]
+        tries = [
+            refined(_maximisation_step(x, responsibilities), x)
+            for responsibilities in _initial_partitions(x, count, rng)
+        ]
         found.append(max(tries, key=score))
         scores.append(score(found[-1]))
         if np.argmax(scores) < len(scores) - 2:
@@ -103,7 +124,7 @@ def fitted(x: np.ndarray, efficiency: float, rng: np.random.Generator) -> Mixtur
     return found[int(np.argmax(scores))]
 
 
-def _splits(x: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+def _initial_partitions(x: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Starts: patches around random draws, which suit a bend, and shells, which suit a tail."""
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     centres = z[rng.choice(len(z), count, replace=False)]
@@ -111,5 +132,5 @@ def _splits(x: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndar
     shells = np.argsort(np.argsort(np.vecdot(z, z))) * count // len(z)
     return [
         1.0 * (labels == np.arange(count)[:, None])
-        for labels in (patches, shells)[: 1 + (count < 6)]
+        for labels in (patches, shells)[: 1 + (count <= MAX_SHELLS)]
     ]

@@ -14,8 +14,12 @@ from bayescheck.numerics.optimise import Objective, maximise
 from bayescheck.refit.config import Initialisation
 from bayescheck.refit.target import AS_FITTED, Target
 
-TRIALS = 16
-FAR = 4
+# A judgement: each optimisation starts from the best of this many candidates.
+CANDIDATES = 16
+# A judgement: after moving this far on a log or logit scale, the objective may be a plateau.
+PLATEAU_DISTANCE = 4
+# Posterior draws or guesses that supply the candidates and the scale, to about 4%.
+POOL = 400
 
 
 class Maxima(NamedTuple):
@@ -40,7 +44,7 @@ class Maximiser:
         vectors = (
             _guesses(model)
             if draws is None
-            else model.space.flatten(take(draws, evenly_spaced(count(draws), 400)))
+            else model.space.flatten(take(draws, evenly_spaced(count(draws), POOL)))
         )
         self.vectors = vectors[np.isfinite(vectors).all(axis=1)]
         self.scale = Initialisation.around(self.vectors, dense=False).scale
@@ -64,33 +68,44 @@ class Maximiser:
         arguments = [self.model.density.arguments(target) for target in targets]
         stacked = {name: np.array([each[name] for each in arguments]) for name in arguments[0]}
         varying = {name: values for name, values in stacked.items() if (values != values[0]).any()}
-        graph = self.model.density.likelihood_and_gradient
-        return lambda vectors, rows: graph(take(varying, rows) | {"": vectors}, given=arguments[0])
+        evaluate = self.model.density.likelihood_and_gradient
+        return lambda vectors, rows: evaluate(
+            take(varying, rows) | {"": vectors}, given=arguments[0]
+        )
 
     def _optimise(self, targets: Sequence[Target], starts: int) -> Maxima:
         objective, rows = self.objective(targets), np.arange(len(targets))
-        trials = self.vectors[np.arange(TRIALS * starts) * 7 % len(self.vectors)]
-        values = np.array([objective(np.tile(trial, (len(rows), 1)), rows)[0] for trial in trials])
-        best = np.nan_to_num(values, nan=-np.inf).reshape(starts, TRIALS, -1).argmax(axis=1)
-        begin = trials[best + TRIALS * np.arange(starts)[:, None]].reshape(-1, len(self.scale))
-        owners = np.tile(rows, starts)
-        ends, maxima = maximise(lambda x, at: objective(x, owners[at]), begin, self.scale)
-        # Near a bound the transformed objective is too flat to optimise, but its gradient keeps its sign.
-        moved = ends - begin
-        stranded = self.bounded & (np.abs(moved) > FAR) & (objective(ends, owners)[1] * moved < 0)
+        candidates = self.vectors[np.arange(CANDIDATES * starts) * 7 % len(self.vectors)]
+        values = np.array(
+            [objective(np.tile(candidate, (len(rows), 1)), rows)[0] for candidate in candidates]
+        )
+        best = np.nan_to_num(values, nan=-np.inf).reshape(starts, CANDIDATES, -1).argmax(axis=1)
+        initial = candidates[best + CANDIDATES * np.arange(starts)[:, None]].reshape(
+            -1, len(self.scale)
+        )
+        target_of = np.tile(rows, starts)
+        optima, maxima = maximise(lambda x, at: objective(x, target_of[at]), initial, self.scale)
+        # Near a bound the objective is too flat to optimise, but its gradient keeps its sign.
+        moved = optima - initial
+        stranded = (
+            self.bounded
+            & (np.abs(moved) > PLATEAU_DISTANCE)
+            & (objective(optima, target_of)[1] * moved < 0)
+        )
         if len(again := np.flatnonzero(stranded.any(axis=1))):
-            back = np.where(stranded, begin + np.sign(moved), ends)[again]
-            found = maximise(lambda x, at: objective(x, owners[again[at]]), back, self.scale)
+            back = np.where(stranded, initial + np.sign(moved), optima)[again]
+            found = maximise(lambda x, at: objective(x, target_of[again[at]]), back, self.scale)
             higher = found[1] > maxima[again]
-            ends[again[higher]], maxima[again[higher]] = found[0][higher], found[1][higher]
+            optima[again[higher]], maxima[again[higher]] = found[0][higher], found[1][higher]
         highest = maxima.reshape(starts, -1).argmax(axis=0) * len(rows) + rows
-        return Maxima(ends[highest], maxima[highest])
+        return Maxima(optima[highest], maxima[highest])
 
     def draws(self, vectors: np.ndarray) -> Draws:
+        """The free variables at these unconstrained vectors."""
         return self.model.space.constrain(np.atleast_2d(vectors))[0]
 
 
 def _guesses(model: ModelGraph) -> np.ndarray:
     """Around where PyMC would start, at several distances."""
-    steps = np.random.default_rng(0).standard_normal((400, model.space.size))
-    return model.space.origin + steps * np.resize([0.1, 0.5, 1.0, 2.0], (400, 1))
+    steps = np.random.default_rng(0).standard_normal((POOL, model.space.size))
+    return model.space.origin + steps * np.resize([0.1, 0.5, 1.0, 2.0], (POOL, 1))

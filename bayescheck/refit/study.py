@@ -21,8 +21,14 @@ from bayescheck.refit.jobs import check_interrupt, run_jobs
 from bayescheck.refit.refitter import Refitter
 from bayescheck.refit.target import AS_FITTED, Target
 
+# Simulations in one job. It is part of a checkpoint's keys and of the seeds, so it cannot change.
 BATCH = 5
+# A judgement: the selected models to keep compiled, which bounds memory.
 MAX_COMPILED = 64
+# A judgement: fewer successful refits than this cannot be summarised at all.
+MIN_RESULTS = 5
+PILOT = SamplerConfig(chains=1, tune=1000, draws=1000, target_accept=0.9, min_ess=50)
+# Why a simulation was not fitted: its data overflowed, or the selection step reported nothing.
 ABSURD, UNREPORTED = "absurd", "unreported"
 
 
@@ -38,55 +44,68 @@ class Replication(NamedTuple):
     rng: np.random.Generator
 
 
+type Measure = Callable[[Replication], np.ndarray]
+
+
 class Measured(NamedTuple):
-    """`values` has a row for each simulation in `kept`. `problems` counts the others by cause."""
+    """`values` has a row for each simulation in `kept`. `problems` counts the others by cause.
+
+    `samplers` counts the refits that each sampler made in this run, so none from a checkpoint.
+    """
 
     values: np.ndarray
     kept: np.ndarray
     problems: Counter
+    samplers: Counter
 
 
-def account(rows: Sequence[Any]) -> Measured:
+def account(rows: Sequence[Any], samplers: Counter) -> Measured:
     """Each row is a result, or the reason why there is none."""
     kept = np.flatnonzero([not isinstance(row, str) for row in rows])
     problems = Counter(row for row in rows if isinstance(row, str))
-    if len(kept) < min(5, len(rows)):
+    if len(kept) < min(MIN_RESULTS, len(rows)):
         causes = ", ".join(f"{cause}: {n:,}" for cause, n in problems.items())
         reason = f"Only {len(kept)} of {len(rows):,} refits gave a result ({causes})."
         raise RefitsFailed(reason, "Narrow the priors, or reparameterise the model.")
-    return Measured(np.array([rows[row] for row in kept.tolist()]), kept, problems)
+    return Measured(np.array([rows[row] for row in kept.tolist()]), kept, problems, samplers)
 
 
 def receiving(model: ModelGraph, source: ModelGraph) -> tuple[ModelGraph, dict[str, str]]:
     """The model, ready for a simulator's data, and its own name for each simulated variable."""
-    names = {name: name for name in source.variables.observed}
-    if len(names) == len(model.variables.observed) == 1:
-        names = dict(zip(source.variables.observed, model.variables.observed, strict=True))
-    hidden = [name for name in model.roles.likelihood if name in model.variables.potentials]
+    simulated, observed = source.variables.observed, model.variables.observed
+    names = {name: name for name in simulated}
+    if len(simulated) == len(observed) == 1:
+        names = dict(zip(simulated, observed, strict=True))
     if model is source or not names:
         return model, names
-    holders = model.variables.container_values
-    strays = set(names.values()) - {*model.variables.observed, *holders}
-    if (
-        strays
-        or set(model.variables.observed) - set(names.values())
-        or (hidden and set(names.values()) <= set(model.variables.observed))
-    ):
+    _check_names(model, names)
+    model = model.accepting(list(names.values()))
+    for source_name, name in names.items():
+        given, needed = source.variables.shapes[source_name], model.variables.shapes[name]
+        if given != needed:
+            raise InputError(
+                f"The simulator gives {source_name} the shape {given}, but the model needs "
+                f"{needed}."
+            )
+        if model.variables.is_discrete(name) and not source.variables.is_discrete(source_name):
+            raise InputError(
+                f"The simulator's {source_name} is continuous, but the model needs counts."
+            )
+    return model, names
+
+
+def _check_names(model: ModelGraph, names: Mapping[str, str]) -> None:
+    """Each simulated variable needs a place in the model, and each likelihood term new data."""
+    variables, replaced = model.variables, set(names.values())
+    observed = set(variables.observed)
+    potentials = [name for name in model.roles.likelihood if name in variables.potentials]
+    unknown = replaced - observed - set(variables.container_values)
+    if unknown or observed - replaced or (potentials and replaced <= observed):
         raise InputError(
             f"The simulator gives {listing(names)}, but the model's data are in "
-            f"{listing([*model.variables.observed, *hidden])}. Use the same names. For a Potential, hold its "
-            "data in a pm.Data that is named as the simulator's variable."
+            f"{listing([*variables.observed, *potentials])}. Use the same names. For a Potential, "
+            "hold its data in a pm.Data that is named as the simulator's variable."
         )
-    model = model.accepting(list(names.values()))
-    for theirs, mine in names.items():
-        if source.variables.shapes[theirs] != model.variables.shapes[mine]:
-            raise InputError(
-                f"The simulator gives {theirs} the shape {source.variables.shapes[theirs]}, but the model "
-                f"needs {model.variables.shapes[mine]}."
-            )
-        if model.variables.is_discrete(mine) and not source.variables.is_discrete(theirs):
-            raise InputError(f"The simulator's {theirs} is continuous, but the model needs counts.")
-    return model, names
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +131,8 @@ class SimulationStudy:
         data, usable = simulate_data(self.source, truth, np.random.default_rng(seed))
         if self.select or not usable[0]:
             return self
-        mine = {self.names[name]: values[0] for name, values in data.items()}
-        pilot = self.refitter(
-            replace(self.target, data=mine), seed, SamplerConfig(1, 1000, 1000, 0.9, 50)
-        )
+        renamed = {self.names[name]: values[0] for name, values in data.items()}
+        pilot = self.refitter(replace(self.target, data=renamed), seed, PILOT)
         dense = self.refitter.start.scale.ndim == 2
         return (
             self
@@ -125,40 +142,50 @@ class SimulationStudy:
 
     def run(
         self,
-        measure: Callable[[Replication], np.ndarray],
+        measure: Measure,
         truths: Draws,
         seed: Sequence[int],
         label: str,
         executor: Any = None,
         checkpoint: Checkpoint | None = None,
     ) -> Measured:
+        """Measure a refit at each truth, skipping the batches that the checkpoint holds."""
         parts = spans(count(truths), BATCH)
         jobs = {f"{label} {at}": (take(truths, part), [*seed, at]) for at, part in enumerate(parts)}
         done = dict(checkpoint.done if checkpoint else {})
         left = [key for key in jobs if key not in done]
         work = partial(self._batch, measure)
         results = run_jobs(work, [jobs[key] for key in left], label, executor, BATCH)
-        for result, key in zip(results, left, strict=True):
-            done[key] = result
+        samplers: Counter = Counter()
+        for (rows, used), key in zip(results, left, strict=True):
+            done[key] = rows
+            samplers += used
             if checkpoint:
-                checkpoint.save(key, result)
-        return account([row for key in jobs for row in done[key]])
+                checkpoint.save(key, rows)
+        return account([row for key in jobs for row in done[key]], samplers)
 
-    def _batch(self, measure: Callable[[Replication], np.ndarray], job: tuple[Draws, list]) -> list:
-        """For each simulation, its measurements or the reason why there are none."""
+    def _batch(self, measure: Measure, job: tuple[Draws, list]) -> tuple[list, Counter]:
+        """For each simulation, its measurements or why there are none; and the samplers used."""
         truths, seed = job
         data, usable = simulate_data(self.source, truths, np.random.default_rng(seed))
-        return [
-            self.trial(measure, take(truths | data, slice(row, row + 1)), [*seed, row + 1])
+        samplers: Counter = Counter()
+        rows = [
+            self.trial(
+                measure, take(truths | data, slice(row, row + 1)), [*seed, row + 1], samplers
+            )
             if usable[row]
             else ABSURD
             for row in range(count(truths))
         ]
+        return rows, samplers
 
-    def trial(self, measure: Callable[[Replication], np.ndarray], truth: Draws, seed: list) -> Any:
-        """Fit the data that `truth` holds. Returns the measurements, or why there are none."""
+    def trial(self, measure: Measure, truth: Draws, seed: list, samplers: Counter) -> list | str:
+        """Fit the data that `truth` holds. Returns the measurements, or why there are none.
+
+        The refit is counted in `samplers`.
+        """
         check_interrupt()
-        refitter, data = self.refitter, {mine: truth[name][0] for name, mine in self.names.items()}
+        refitter, data = self.refitter, {own: truth[name][0] for name, own in self.names.items()}
         if self.select:
             with users_turn:
                 choice = self.select({name: values.copy() for name, values in data.items()})
@@ -166,6 +193,7 @@ class SimulationStudy:
                     return UNREPORTED
                 refitter, data = self._selected(choice, data)
         posterior = refitter(replace(self.target, data=data), seed, self.config, self.start)
+        samplers[posterior.sampler] += 1
         if posterior.problem:
             return posterior.problem
         draws = refitter.draws(posterior, self.kept_draws)

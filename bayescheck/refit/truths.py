@@ -15,8 +15,12 @@ from bayescheck.refit.config import SamplerConfig
 from bayescheck.refit.refitter import Refitter
 from bayescheck.refit.target import Target
 
+# Each Newton step inverts a Jacobian for every simulation, at the cube of this size.
 MAX_SOLVED = 500
+# A judgement: an exponential overshot by e^50 comes back by about one unit a step.
 NEWTON_STEPS = 60
+# Far below any Monte Carlo error, and well above rounding.
+RELATIVE_TOLERANCE, DIFFERENCE_STEP = 1e-9, 1e-6
 
 
 def from_prior(refitter: Refitter, size: int, seed: int) -> Draws:
@@ -35,7 +39,7 @@ def from_prior(refitter: Refitter, size: int, seed: int) -> Draws:
 def at_values(
     model: ModelGraph, truth: Mapping[str, Any], size: int, rng: np.random.Generator
 ) -> tuple[Draws, list[str]]:
-    """Points with these values, and the variables that were left to be drawn from their priors."""
+    """Draws with these values, and the variables that were left to be drawn from their priors."""
     chosen(list(truth), list(model.reporting.shapes), "the model's variables")
     given = {name: _repeated(model, name, value, size) for name, value in truth.items()}
     fixed = {name: values for name, values in given.items() if name in model.variables.free}
@@ -100,18 +104,18 @@ def _solved(
     """By Newton's method, at every draw at once."""
     size, x = count(draws), draws[free].reshape(count(draws), -1).astype(float)
 
-    def gap(x: np.ndarray) -> np.ndarray:
-        values = model.expressions.derive([derived], draws | {free: x.reshape(draws[free].shape)})[
-            derived
-        ]
+    def residual(x: np.ndarray) -> np.ndarray:
+        moved = draws | {free: x.reshape(draws[free].shape)}
+        values = model.expressions.derive([derived], moved)[derived]
         return (values - wanted).reshape(size, -1)
 
     for _ in range(NEWTON_STEPS):
-        now = gap(x)
-        if (np.abs(now) <= 1e-9 * (1 + np.abs(wanted).max())).all():
+        current = residual(x)
+        if (np.abs(current) <= RELATIVE_TOLERANCE * (1 + np.abs(wanted).max())).all():
             return x.reshape(draws[free].shape)
-        slopes = np.stack([gap(x + step) - now for step in 1e-6 * np.eye(x.shape[1])], -1) / 1e-6
-        if not np.isfinite(slopes).all():
+        steps = DIFFERENCE_STEP * np.eye(x.shape[1])
+        jacobian = np.stack([residual(x + step) - current for step in steps], -1) / DIFFERENCE_STEP
+        if not np.isfinite(jacobian).all():
             break
-        x = x - np.matvec(np.linalg.pinv(slopes), now)
+        x = x - np.matvec(np.linalg.pinv(jacobian), current)
     raise InputError(f"No value of {free} was found that gives this {derived}. Give {free} itself.")

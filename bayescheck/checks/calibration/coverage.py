@@ -1,46 +1,59 @@
 """How often do the intervals hold the truth, over repeated data?"""
 
-import itertools
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayescheck.checks.calibration import simulations
+from bayescheck.checks.calibration.coverage_charts import coverage_charts
+from bayescheck.checks.calibration.coverage_findings import (
+    central_ceiling,
+    coverage_findings,
+    design_notes,
+)
+from bayescheck.checks.calibration.coverage_truths import Truth, central_truth, simulation_truths
 from bayescheck.checks.calibration.simulations import MAX_SIMS, TestQuantities, lost_findings
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.checks.shared.quantities import Quantities
-from bayescheck.common.charts import Chart, interval_chart, mark
+from bayescheck.checks.shared.types import Workers
 from bayescheck.common.errors import InputError, check_between, check_choice, check_count
-from bayescheck.common.findings import Finding
-from bayescheck.common.grading import Status
+from bayescheck.common.files import PathLike
 from bayescheck.common.result import Result
-from bayescheck.common.text import listing, percent
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
-from bayescheck.graph.draws import Draws, take
+from bayescheck.graph.draws import take
+from bayescheck.graph.model import ModelGraph
+from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics import intervals
 from bayescheck.refit.checkpoint import Checkpoint
-from bayescheck.refit.refitter import Refitter
-from bayescheck.refit.study import UNREPORTED, Measured, Replication, SimulationStudy
+from bayescheck.refit.study import UNREPORTED, Measured, Replication
 from bayescheck.refit.target import Target
-from bayescheck.refit.truths import at_values, from_prior
 
-CODE = "calibration.coverage"
-GROSS = 0.15
-MIN_SIMS = 20
+# A judgement: each tail of the widest interval needs two draws, or its ends are mere extremes.
+MIN_DRAWS_OUTSIDE = 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Coverage(Result):
-    """`table` has a row for each parameter, level and truth. `bias` is of the posterior mean.
+    """The result of `coverage`.
 
-    `n` counts the simulations that reported the parameter. `drawn` names the variables that were
-    drawn from their priors.
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each parameter, level and truth: `coverage`, `width` and the posterior mean's
+        `bias`, with Monte Carlo errors. `n` counts the simulations that reported the parameter.
+    drawn : list of str
+        The variables that the truth left to be drawn from their priors.
+    n_failed : int
+        The simulations that could not be fitted.
+    least_levels : list of pandas.DataFrame
+        For each truth and simulation, the lowest level whose interval held each parameter.
     """
 
     title = "Coverage"
@@ -48,24 +61,35 @@ class Coverage(Result):
     drawn: list[str]
     n_failed: int
     least_levels: list[pd.DataFrame]
-    """For each truth and simulation, the lowest level whose interval held each parameter."""
 
     def nominal_level(self, wanted: float = 0.9) -> pd.Series:
-        """The level to ask for, so as to cover this often at every truth. NaN if none does."""
+        """The level to ask for, so as to cover this often at every truth.
+
+        Parameters
+        ----------
+        wanted : float, default 0.9
+            The coverage to reach.
+
+        Returns
+        -------
+        pandas.Series
+            A level for each parameter; NaN if none reaches it.
+        """
         check_between("wanted", wanted, 0, 1)
         each = [frame.quantile(wanted, interpolation="higher") for frame in self.least_levels]
         level = pd.concat(each, axis=1).max(axis=1)
         return level.where(level < 1).rename("level")
 
 
+@checks_order
 def coverage(
-    model: Any,
-    truth: Any = "prior",
+    model: ModelLike | ModelGraph,
+    truth: Truth = "prior",
     level: float | Sequence[float] = 0.9,
     n_sims: int = 200,
     *,
     interval: str = "eti",
-    simulator: Any = None,
+    simulator: ModelLike | None = None,
     likelihood: float = 1.0,
     select: Callable[..., Any] | None = None,
     fit: FitLike | FittedModel | None = None,
@@ -73,37 +97,90 @@ def coverage(
     quantities: Quantities | None = None,
     draws: int = 1000,
     seed: int = SEED,
-    executor: Any = None,
-    checkpoint: Any = None,
+    executor: Workers | None = None,
+    checkpoint: PathLike | Checkpoint | None = None,
+    thresholds: Thresholds = DEFAULT,
 ) -> Coverage:
     """Frequentist coverage, width and bias, from `n_sims` simulated data sets at each truth.
 
-    `truth` is `{name: value}`; a grid, as a list of those or `{name: [values]}` for a scalar;
-    "prior"; or "posterior", with `fit`. `interval` is "eti" (equal tails), "hdi", or an "upper" or
-    "lower" limit. `likelihood` tempers each posterior. `select(data)` returns the model to fit to
-    that data set, or values for the model's `pm.Data`, or None if nothing would be reported.
+    Parameters
+    ----------
+    model : pymc.Model or bambi.Model
+        The model to fit.
+    truth : dict, list of dict, "prior", "posterior" or "central", default "prior"
+        Values by name; a grid, as a list of those or ``{name: [values]}`` for a scalar; or a fresh
+        draw for each simulation. "central" is what the deep audit runs: the most central draw of
+        `fit`, where only coverage under a half is an alarm.
+    level : float or list of float, default 0.9
+        The intervals' levels.
+    n_sims : int, default 200
+        The number of simulated data sets at each truth.
+    interval : {"eti", "hdi", "upper", "lower"}, default "eti"
+        Equal tails, highest density, or a one-sided limit.
+    simulator : pymc.Model, optional
+        Another model, which supplies the data.
+    likelihood : float, default 1
+        The power of the likelihood in each refit.
+    select : callable, optional
+        From a dict of simulated data to the model to fit, or to values for the model's `pm.Data`,
+        or to None if nothing would be reported.
+    fit : DataTree or path, optional
+        The model's fit, which starts the refits. "posterior" and "central" need it.
+    var_names : str or list of str, optional
+        The default is all but wide Deterministics; at "central", the leading parameters.
+    quantities : dict of callable, optional
+        Further quantities, each a function of a dict of the parameters' draws.
+    draws : int, default 1000
+        The length of each refit's one chain.
+    seed : int, default 0
+        Seeds the random numbers.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Where the refits study. The default is this machine's threads.
+    checkpoint : str or path, optional
+        A file that saves finished simulations, from which the same call resumes.
+    thresholds : Thresholds, optional
+        Its `false_alarm` sets the level of the test.
+
+    Returns
+    -------
+    Coverage
+        With `table`, `nominal_level`, `drawn` and `n_failed`.
+
+    References
+    ----------
+    Morris, White and Crowther (2019). Using simulation studies to evaluate statistical methods.
+    Statistics in Medicine 38, 2074-2102.
+
+    Examples
+    --------
+    >>> found = bc.coverage(model, "central", n_sims=20, fit=fit)
+    >>> bool(found.table.loc["b", "coverage"] > 0.6)
+    True
     """
     levels = np.atleast_1d(level).tolist()
     for value in levels or [None]:
         check_between("level", value, 0, 1)
     check_count("n_sims", n_sims, 2, MAX_SIMS)
-    check_count("draws", draws, max(100, int(4 / (1 - max(levels)))), 10**6)
+    check_count("draws", draws, max(100, int(MIN_DRAWS_OUTSIDE / (1 - max(levels)))), 10**6)
     check_choice("interval", interval, intervals.KINDS)
     check_between("likelihood", likelihood, 0)
     check_count("seed", seed, 0, 2**63)
-    fitted, is_fixed = (
-        None if fit is None else FittedModel.of(fit, model),
-        not isinstance(truth, str),
-    )
-    run = simulations.experiment(model, simulator, draws, draws, fitted, dense=is_fixed)
-    run = replace(run, target=Target(likelihood=likelihood), select=select)
-    points, drawn = _truths(run, truth, fitted, n_sims, seed)
-    tracked = TestQuantities.of(run, points[0], var_names, quantities)
+    fitted, thresholds = simulations.optional_fit(fit, model, thresholds)
+    if is_central := isinstance(truth, str) and truth == "central":
+        if fitted is None or simulator is not None:
+            raise InputError('truth="central" needs fit=, and no simulator.')
+        truth = central_truth(fitted)
+        var_names = fitted.need_model("Coverage").roles.leading if var_names is None else var_names
+    is_fixed = not isinstance(truth, str)
+    study = simulations.experiment(model, simulator, draws, draws, fitted, dense=is_fixed)
+    study = replace(study, target=Target(likelihood=likelihood), select=select)
+    points, drawn = simulation_truths(study, truth, fitted, n_sims, seed)
+    tracked = TestQuantities.of(study, points[0], var_names, quantities)
     options = [n_sims, draws, str(seed), levels, interval, likelihood, select, quantities]
     saved = Checkpoint.of(
         checkpoint,
-        model=run.refitter.model,
-        simulator=simulator and run.source,
+        model=study.refitter.model,
+        simulator=simulator and study.source,
         fit=fitted and fitted.draws,
         truth=points if is_fixed else truth,
         setting=["coverage", tracked.names, *options],
@@ -111,43 +188,11 @@ def coverage(
     found = []
     for at, truths in enumerate(points):
         alike = is_fixed and not drawn and not fitted
-        ready = run.warmed(take(truths, slice(1)), [seed, at, 1]) if alike else run
+        ready = study.warmed(take(truths, slice(1)), [seed, at, 1]) if alike else study
         label = "Coverage" + f" at truth {at + 1}" * (len(points) > 1)
         measure = partial(_measure, tracked, levels, interval)
         found.append(ready.run(measure, truths, [seed, at, 2], label, executor, saved))
-    return _result(found, list(tracked.owners), levels, drawn, n_sims)
-
-
-def _truths(
-    run: SimulationStudy, truth: Any, fitted: FittedModel | None, size: int, seed: int
-) -> tuple[list[Draws], list[str]]:
-    own = run.source is run.refitter.model
-    if isinstance(truth, str):
-        check_choice("truth, unless it gives values,", truth, ("prior", "posterior"))
-        if truth == "prior":
-            return [from_prior(run.refitter if own else Refitter.cold(run.source), size, seed)], []
-        if fitted is None or not own:
-            raise InputError('truth="posterior" needs fit=, and no simulator.')
-        return [simulations.posterior_truths(fitted, size)], []
-    rng, grid = np.random.default_rng([seed, 1]), _grid(truth, run.source.reporting.shapes)
-    points, drawn = zip(*(at_values(run.source, values, size, rng) for values in grid), strict=True)
-    return list(points), list(dict.fromkeys(itertools.chain(*drawn)))
-
-
-def _grid(truth: Any, shapes: Mapping[str, tuple]) -> list[Mapping[str, Any]]:
-    if isinstance(truth, Mapping):
-        axes = [
-            list(value) if shapes.get(name) == () and np.ndim(value) == 1 else [value]
-            for name, value in truth.items()
-        ]
-        truth = [dict(zip(truth, values, strict=True)) for values in itertools.product(*axes)]
-    if (
-        not isinstance(truth, Sequence)
-        or not truth
-        or not all(isinstance(t, Mapping) for t in truth)
-    ):
-        raise InputError('truth must be {name: value}, a list of those, "prior" or "posterior".')
-    return list(truth)
+    return _result(found, list(tracked.owners), levels, drawn, n_sims, thresholds, is_central)
 
 
 def _measure(
@@ -191,99 +236,29 @@ def _rows(measured: Measured, labels: list[str], levels: list[float]) -> pd.Data
 
 
 def _result(
-    found: list[Measured], labels: list[str], levels: list[float], drawn: list[str], n_sims: int
+    found: list[Measured],
+    labels: list[str],
+    levels: list[float],
+    drawn: list[str],
+    n_sims: int,
+    thresholds: Thresholds,
+    is_central: bool,
 ) -> Coverage:
     each = [_rows(measured, labels, levels) for measured in found]
     table, total = pd.concat(each), n_sims * len(found)
     problems = sum((measured.problems for measured in found), Counter())
-    findings = [*_findings(table), *lost_findings(problems, total)]
-    if drawn:
-        message = (
-            f"The truth leaves out {listing(drawn)}: each simulation draws them from their "
-            "priors, so the coverage is an average over those."
-        )
-        findings.append(Finding("calibration.truth", "note", message))
-    if problems[UNREPORTED]:
-        message = (
-            f"The selection reported nothing for {percent(problems[UNREPORTED] / total)} of the "
-            "data sets. The coverage is among the others."
-        )
-        findings.append(Finding("calibration.selection", "note", message))
+    ceiling = central_ceiling(table) if is_central else None
+    findings = [
+        *coverage_findings(table, thresholds.false_alarm, ceiling),
+        *lost_findings(problems, total, ceiling),
+        *design_notes(drawn, problems[UNREPORTED] / total),
+    ]
     return Coverage(
         table=table,
         drawn=drawn,
         n_failed=problems.total() - problems[UNREPORTED],
         least_levels=[pd.DataFrame(measured.values[:, 2], columns=labels) for measured in found],
         findings=findings,
-        charts=_by_parameter(table) if len(found) == 1 else _over_grid(each),
+        charts=coverage_charts(each),
+        samplers=dict(sum((measured.samplers for measured in found), Counter())),
     )
-
-
-def _findings(table: pd.DataFrame) -> list[Finding]:
-    judged = table[table["n"] >= MIN_SIMS].reset_index()
-    findings = []
-    if len(judged) < len(table):
-        few = listing(table.index[table["n"] < MIN_SIMS].unique())
-        message = f"Too few simulations gave an interval for {few}."
-        findings.append(Finding(CODE, "skipped", message, "Raise n_sims."))
-    if judged.empty:
-        return findings
-    hits = np.rint(judged["coverage"] * judged["n"])
-    # A point of grace, because short chains blur the ends of an interval.
-    nominal = judged["level"] - np.minimum(0.01, (1 - judged["level"]) / 5)
-    short = judged[special.bdtr(hits, judged["n"], nominal) * len(judged) < 0.05]
-    rows = short if len(short) else judged
-    worst = rows.loc[(rows["coverage"] - rows["level"]).idxmin()]
-    at = "" if np.isnan(worst["truth"]) else f" at {worst['truth']:.4g}"
-    held = (
-        f"{percent(worst['level'])} intervals for {worst['parameter']}{at} hold the truth "
-        f"{percent(worst['coverage'])} of the time (Monte Carlo error {percent(worst['mcse'])})"
-    )
-    if short.empty:
-        message = f"No interval covers less than it claims, beyond chance. At the lowest, {held}."
-        return [Finding(CODE, "pass", message, value=worst["coverage"]), *findings]
-    status: Status = "fail" if worst["level"] - worst["coverage"] > GROSS else "warn"
-    message = f"Intervals under-cover for {listing(short['parameter'].unique())}: {held}."
-    advice = (
-        "Widen a prior that excludes this truth, use an HDI near a bound, or report the level "
-        "that nominal_level() gives."
-    )
-    return [Finding(CODE, status, message, advice, worst["coverage"]), *findings]
-
-
-def _by_parameter(table: pd.DataFrame) -> list[Chart]:
-    charts = []
-    for level, rows in list(table.groupby("level"))[:4]:
-        rows = rows.sort_values("coverage", kind="stable")[:20]
-        share, error = rows["coverage"], 2 * rows["mcse"]
-        bars = ((share - error).clip(0), share, (share + error).clip(None, 1))
-        caption = "Healthy: each bar, of two Monte Carlo errors, reaches the line or lies past it."
-        title, guide = f"Coverage of {percent(level)} intervals", mark("vline", level, tone="guide")
-        charts.append(interval_chart(title, caption, "coverage", rows.index, bars, [guide]))
-    return charts
-
-
-def _over_grid(each: list[pd.DataFrame]) -> list[Chart]:
-    truths = pd.DataFrame([rows["truth"].groupby(level=0, sort=False).first() for rows in each])
-    varied = truths.columns[truths.nunique() == len(each)]
-    x = truths[varied[0]].to_numpy() if len(varied) else np.arange(1, len(each) + 1)
-    table = pd.concat([rows.assign(x=at) for rows, at in zip(each, x, strict=True)]).sort_values(
-        "x"
-    )
-    charts = []
-    for label in table["coverage"].groupby(level=0).min().sort_values().index[:4]:
-        marks = []
-        for level, rows in table.loc[[label]].groupby("level"):
-            share, error = rows["coverage"], 2 * rows["mcse"]
-            marks += [
-                mark("band", rows["x"], share - error, (share + error).clip(None, 1), tone="guide"),
-                mark("line", rows["x"], share, label=f"{percent(level)} intervals", tone="series"),
-                mark("hline", y=level, tone="guide"),
-            ]
-        caption = "Healthy: the band, of two Monte Carlo errors, never falls below its dashed line."
-        xlabel = f"true {varied[0]}" if len(varied) else "truth, as listed"
-        log_x = bool(x.min() > 0 and x.max() > 30 * x.min())
-        charts.append(
-            Chart(f"Coverage of {label}", caption, xlabel, "coverage", marks, log_x=log_x)
-        )
-    return charts

@@ -2,50 +2,78 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.quantities import Quantities, evaluated
+from bayescheck.common import grading
 from bayescheck.common.errors import InputError
 from bayescheck.common.findings import Finding
+from bayescheck.common.grading import Status
 from bayescheck.common.parallel import users_turn
+from bayescheck.common.remedies import Remedy
 from bayescheck.common.text import listing, percent
-from bayescheck.fit.inference_data import Names, chosen
+from bayescheck.common.thresholds import Thresholds, check_thresholds
+from bayescheck.fit.inference_data import FitLike, Names, chosen
 from bayescheck.graph.draws import Draws, count, evenly_spaced, take
 from bayescheck.graph.model import ModelGraph
-from bayescheck.graph.opening import open_model
+from bayescheck.graph.opening import ModelLike, open_model
 from bayescheck.refit.config import SamplerConfig
 from bayescheck.refit.refitter import Refitter
 from bayescheck.refit.study import ABSURD, UNREPORTED, SimulationStudy, receiving
 
+# A judgement: a wider Deterministic has a value for each observation, and repeats its parents.
 MAX_DERIVED = 200
+# A judgement: losing a larger share of the refits could move a rate by more than its error.
 TOLERATED = 0.05
+# A judgement: with fewer simulations, a test of ranks or of coverage has next to no power.
+MIN_SIMS = 20
+# Days of refitting, so more is taken for a slip.
 MAX_SIMS = 10**6
+# SBC and calibrated p-values divide the audit's budget for calibration between them.
+N_TESTS = 2
+
+
+def audit_level(thresholds: Thresholds) -> float:
+    """The level at which the audit runs each test of calibration."""
+    return thresholds.budget("calibration") / N_TESTS
+
+
+def optional_fit(
+    fit: FitLike | FittedModel | None, model: ModelLike | ModelGraph, thresholds: Thresholds
+) -> tuple[FittedModel | None, Thresholds]:
+    """The fit with its model, if there is one, and the thresholds that apply."""
+    check_thresholds(thresholds)
+    if fit is None:
+        return None, thresholds
+    fitted = FittedModel.of(fit, model, thresholds)
+    return fitted, fitted.thresholds
 
 
 def short_chain(draws: int) -> SamplerConfig:
+    """One chain, for a refit that is one among many."""
     return SamplerConfig(chains=1, tune=200, draws=draws, target_accept=0.8, min_ess=draws / 8)
 
 
 def experiment(
-    model: Any,
-    simulator: Any,
+    model: ModelLike | ModelGraph,
+    simulator: ModelLike | None,
     draws: int,
     kept: int,
     fitted: FittedModel | None = None,
     dense: bool = False,
 ) -> SimulationStudy:
-    """Refits start from the case's posterior, if the data come from the model itself."""
-    graph = fitted.need_model("Simulation") if fitted else open_model(model)
-    source = graph if simulator is None else open_model(simulator)
-    graph, names = receiving(graph, source)
-    refitter = fitted.refitter if fitted and source is graph else Refitter.cold(graph, dense)
+    """Refits start from the fit's posterior, if the data come from the model itself."""
+    fitting = fitted.need_model("Simulation") if fitted else open_model(model)
+    source = fitting if simulator is None else open_model(simulator)
+    fitting, names = receiving(fitting, source)
+    refitter = fitted.refitter if fitted and source is fitting else Refitter.cold(fitting, dense)
     return SimulationStudy(refitter, source, names, short_chain(draws), kept)
 
 
 def posterior_truths(fitted: FittedModel, size: int) -> Draws:
+    """Evenly spaced draws of the fit."""
     fitted.check_plain()
     if size > fitted.fit.n_draws:
         raise InputError(f"n_sims is {size:,}, but the fit has only {fitted.fit.n_draws:,} draws.")
@@ -65,9 +93,10 @@ class TestQuantities:
 
     @classmethod
     def of(
-        cls, run: SimulationStudy, truths: Draws, var_names: Names, quantities: Quantities | None
+        cls, study: SimulationStudy, truths: Draws, var_names: Names, quantities: Quantities | None
     ) -> "TestQuantities":
-        source, model = run.source, run.refitter.model
+        """Those asked for; by default all but wide Deterministics."""
+        source, model = study.source, study.refitter.model
         shapes = source.reporting.shapes
         common = [
             name for name, shape in model.reporting.shapes.items() if shapes.get(name) == shape
@@ -117,25 +146,33 @@ class TestQuantities:
         return np.column_stack([*columns, *own.values()]).astype(float)
 
 
-def lost_findings(problems: Counter, n_sims: int) -> list[Finding]:
-    """Leaving out data sets is harmless to ranks, but each cause says something of the model."""
+def lost_findings(problems: Counter, n_sims: int, ceiling: Status | None = None) -> list[Finding]:
+    """Leaving out data sets is harmless to ranks, but each cause says something of the model.
+
+    No status is graver than `ceiling`.
+    """
+
+    def graded(code: str, n: int, message: str, advice: str, remedy: Remedy) -> Finding:
+        share = n / n_sims
+        status = grading.above(share, note=0, warn=TOLERATED)
+        status = grading.mildest(status, ceiling or status)
+        return Finding(code, status, message, advice, share, size=share, remedy=remedy)
+
     failed = {cause: n for cause, n in problems.items() if cause not in (ABSURD, UNREPORTED)}
     findings = []
-    if share := sum(failed.values()) / n_sims:
-        causes = ", ".join(f"{n:,} {cause}" for cause, n in sorted(failed.items()))
+    if n := sum(failed.values()):
+        causes = ", ".join(f"{times:,} {cause}" for cause, times in sorted(failed.items()))
         message = (
-            f"{percent(share)} of the refits failed even with more effort ({causes}). The result "
-            "covers only the others."
+            f"{percent(n / n_sims)} of the refits failed even with more effort ({causes}). The "
+            "result covers only the others."
         )
         advice = "Reparameterise, for example to the non-centred form, or narrow the priors."
-        status: Any = "warn" if share > TOLERATED else "note"
-        findings.append(Finding("calibration.failed", status, message, advice, share))
-    if share := problems[ABSURD] / n_sims:
+        findings.append(graded("calibration.failed", n, message, advice, Remedy("reparameterise")))
+    if n := problems[ABSURD]:
         message = (
-            f"The priors are so vague that {problems[ABSURD]:,} of {n_sims:,} simulated data sets "
-            "overflow or are absurdly large. They were not fitted."
+            f"The priors are so vague that {n:,} of {n_sims:,} simulated data sets overflow or are "
+            "absurdly large. They were not fitted."
         )
         advice = "Narrow the priors until they give plausible data."
-        status = "warn" if share > TOLERATED else "note"
-        findings.append(Finding("calibration.prior", status, message, advice, share))
+        findings.append(graded("calibration.prior", n, message, advice, Remedy("narrow_prior")))
     return findings

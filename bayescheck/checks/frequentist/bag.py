@@ -1,7 +1,7 @@
 """The bagged posterior (Huggins and Miller, 2023): the average over bootstrapped data."""
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,27 +9,49 @@ import xarray as xr
 from scipy import special
 
 from bayescheck.checks.calibration.simulations import TOLERATED, lost_findings, short_chain
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import ALTERED, SEED, FittedModel
 from bayescheck.checks.shared.quantities import interval_table
+from bayescheck.checks.shared.types import Labels, Workers
 from bayescheck.checks.shared.units import Units
+from bayescheck.common import grading
 from bayescheck.common.charts import Chart, interval_chart, mark
 from bayescheck.common.errors import check_count
-from bayescheck.common.findings import Finding
+from bayescheck.common.findings import Finding, graded
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing, number
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.draws import evenly_spaced
+from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.jobs import run_jobs
 from bayescheck.refit.study import account
 
 CODE = "calibration.bag"
-KEPT = 40
+# Each refit's draws, and those kept: thinned tenfold, so that they are nearly independent.
+DRAWS, KEPT = 400, 40
+# The pooled draws are shuffled into PyMC's usual number of chains.
 CHAINS = 4
+# A judgement: each unit's squared score counts for a quarter of a degree of freedom, which allows
+# for scores with heavier tails than a normal's.
+UNITS_PER_FREEDOM = 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Bagged(Result):
-    """`fit` holds the pooled draws. `variance_ratio` in the table is about 2 for a sound model."""
+    """The result of `bag`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        The bagged estimates. Their `variance_ratio` is about 2 for a sound model.
+    fit : xarray.DataTree
+        The pooled draws.
+    n_failed : int
+        The refits that failed.
+    reliable : bool
+        Whether few enough failed.
+    """
 
     title = "Bagged posterior"
 
@@ -38,43 +60,82 @@ class Bagged(Result):
     reliable: bool
 
 
+@checks_order
 def bag(
     fit: FitLike | FittedModel,
-    model: Any = None,
-    n_boot: int = 100,
+    model: ModelLike | None = None,
     *,
-    groups: Any = None,
+    n_boot: int = 100,
+    groups: Labels | None = None,
     var_names: Names = None,
     seed: int = SEED,
-    executor: Any = None,
+    executor: Workers | None = None,
+    thresholds: Thresholds = DEFAULT,
 ) -> Bagged:
-    """Refit under `n_boot` sets of bootstrap weights, on rows or on whole `groups`, and pool."""
+    """Refit under bootstrap weights, and pool the posteriors.
+
+    Parameters
+    ----------
+    fit : DataTree or path
+        The fit.
+    model : pymc.Model or bambi.Model
+        The model that made it.
+    n_boot : int, default 100
+        The number of refits.
+    groups : str or array-like, optional
+        A label for each observation, or the name of such data. Whole groups are then resampled.
+    var_names : str or list of str, optional
+        The default is the leading parameters.
+    seed : int, default 0
+        Seeds the random numbers.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Where the refits run. The default is this machine's threads.
+    thresholds : Thresholds, optional
+        Its `false_alarm` sets the level of the test.
+
+    Returns
+    -------
+    Bagged
+        With `fit`, `table` and `reliable`.
+
+    References
+    ----------
+    Huggins and Miller (2023). Reproducible model selection using bagged posteriors. Bayesian
+    Analysis 18, 79-104.
+
+    Examples
+    --------
+    >>> bool(1 < bc.bag(fit, model, n_boot=20).table.loc["b", "variance_ratio"] < 4)
+    True
+    """
     check_count("n_boot", n_boot, 10, 10**5)
-    fitted = FittedModel.of(fit, model)
-    graph, names = fitted.need_model("Bagging"), fitted.leading(var_names)
+    fitted = FittedModel.of(fit, model, thresholds)
+    opened, names = fitted.need_model("Bagging"), fitted.leading(var_names)
     units, refitter = Units(fitted, groups=groups), fitted.refitter
     units.check_independent()
     resampler = units.resampler()
 
-    def refit(job: list[int]) -> Any:
-        found = refitter(resampler(np.random.default_rng(job)), job, short_chain(400))
-        return found.problem or found.vectors[evenly_spaced(len(found.vectors), KEPT)]
+    def refit(job: list[int]) -> tuple[np.ndarray | str, str]:
+        found = refitter(resampler(np.random.default_rng(job)), job, short_chain(DRAWS))
+        kept = found.vectors[evenly_spaced(len(found.vectors), KEPT)]
+        return found.problem or kept, found.sampler
 
     jobs = [[seed, at] for at in range(n_boot)]
-    measured = account(list(run_jobs(refit, jobs, "Bagging", executor)))
+    rows, samplers = zip(*run_jobs(refit, jobs, "Bagging", executor), strict=True)
+    measured = account(rows, Counter(samplers))
     vectors = np.random.default_rng(seed).permutation(np.vstack(list(measured.values)))
-    values = graph.reporting.reported(graph.space.constrain(vectors)[0], fitted.variables())
-    pooled = graph.reporting.as_fit(values, CHAINS, fitted.fit)
+    values = opened.reporting.reported(opened.space.constrain(vectors)[0], fitted.variables())
+    pooled = opened.reporting.as_fit(values, CHAINS, fitted.fit)
     pooled.attrs[ALTERED] = "bagged"
+    pooled.attrs["sampler"] = ", ".join(sorted(measured.samplers))
     labels, plain = fitted.varying(names)
-    table = interval_table(graph.reporting.series({name: values[name] for name in names})).loc[
-        labels
-    ]
+    series = opened.reporting.series({name: values[name] for name in names})
+    table = interval_table(series).loc[labels]
     table = table.assign(
         plain_sd=plain.std(axis=1), variance_ratio=table["sd"] ** 2 / plain.var(axis=1)
     )
     findings = [_finding(fitted, table, units.n, len(measured.kept))]
-    if groups is not None and graph.roles.effects:
+    if groups is not None and opened.roles.effects:
         message = (
             "A group that is drawn twice keeps one effect, so the hyperparameters vary less than "
             "under a full cluster bootstrap."
@@ -85,6 +146,7 @@ def bag(
         n_failed=measured.problems.total(),
         reliable=measured.problems.total() <= TOLERATED * n_boot,
         table=table,
+        samplers=dict(measured.samplers),
         findings=findings + lost_findings(measured.problems, n_boot),
         charts=[_chart(table["variance_ratio"].nlargest(20))],
     )
@@ -98,19 +160,23 @@ def _chart(ratios: pd.Series) -> Chart:
 
 def _finding(fitted: FittedModel, table: pd.DataFrame, n_units: int, n_boot: int) -> Finding:
     """The excess is a variance, estimated from the resamples and from the units' scores."""
-    freedom = 1 / (1 / n_boot + 4 / n_units)
+    freedom = 1 / (1 / n_boot + UNITS_PER_FREEDOM / n_units)
     limit = 1 + special.chdtri(freedom, fitted.thresholds.false_alarm / len(table)) / freedom
     ratios = table["variance_ratio"].sort_values(ascending=False)
-    most = (
-        f"{number(ratios.iloc[0])} times the plain posterior's, where a sound model gives about 2"
-    )
-    if ratios.iloc[0] <= limit:
-        return Finding(
-            CODE, "pass", f"The bagged variance is at most {most}.", value=ratios.iloc[0]
-        )
-    message = (
-        f"The model is too sure of {listing(ratios.index[ratios > limit])}: the bagged variance "
-        f"is up to {most}."
-    )
+    name, ratio = str(ratios.index[0]), ratios.iloc[0]
+    status = grading.above(ratio, warn=limit)
+    message = _message(ratio, list(ratios.index[ratios > limit]))
     advice = "Mend the noise model, or report the bagged intervals."
-    return Finding(CODE, "warn", message, advice, ratios.iloc[0])
+    direction = int(ratio > limit)
+    return graded(
+        CODE, status, message, advice, ratio, variable=name, direction=direction, size=ratio
+    )
+
+
+def _message(ratio: float, overconfident: list[str]) -> str:
+    size = f"{number(ratio)} times the plain posterior's, where a sound model gives about 2"
+    if not overconfident:
+        return f"The bagged variance is at most {size}."
+    return (
+        f"The model is too sure of {listing(overconfident)}: the bagged variance is up to {size}."
+    )

@@ -6,34 +6,62 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
+from bayescheck.checks.frequentist.wilks import ROUNDING, check_wilks, null_charts
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
-from bayescheck.common.charts import Chart, histogram, mark
 from bayescheck.common.errors import InputError, check_count
 from bayescheck.common.findings import Finding
 from bayescheck.common.parallel import spans
 from bayescheck.common.progress import track
 from bayescheck.common.result import Result
-from bayescheck.common.text import number, percent
+from bayescheck.common.text import number
+from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
+from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.draws import take
-from bayescheck.graph.opening import open_model
+from bayescheck.graph.opening import ModelLike, open_model
 from bayescheck.graph.simulation import simulate_data
 from bayescheck.refit.maximum_likelihood import Maximiser
 from bayescheck.refit.study import receiving
 from bayescheck.refit.target import AS_FITTED, Target
 
 CODE = "calibration.lrt"
+# A judgement: starts for each maximisation, in case the likelihood has several modes.
 STARTS = 3
-PILOT = 30
-ROUNDING = 1e-4
+# A judgement: if more starts move none of this many statistics by so much, one start is enough.
+PILOT, PILOT_TOLERANCE = 30, 0.01
+# A nested null gives no negative statistic. A judgement: this allows for an optimum on a boundary.
+NESTING_TOLERANCE = 0.1
+# A judgement: with a smaller share fitted, the simulated distribution may be distorted.
+MIN_FITTED = 0.9
+
+type Hypothesis = ModelLike | tuple[FitLike, ModelLike]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LikelihoodRatio(Result):
-    """`p_value` is the parametric bootstrap's, or the split test's if there were no simulations.
+    """The result of `lrt`.
 
-    In a scan it is the global one, `wilks_p` is the smallest local one, and `best` is its place.
+    Attributes
+    ----------
+    statistic : float
+        Twice the log of the likelihood ratio; in a scan, the largest.
+    df : int
+        The difference in the number of parameters.
+    p_value, mcse : float
+        The parametric bootstrap's p-value, which is global in a scan, and its Monte Carlo error.
+        Without simulations, the split test's.
+    wilks_p, split_p : float
+        The chi-square p-value, which is local in a scan, and the split test's.
+    wilks_holds : bool or None
+        Whether the simulations follow the chi-square; None if there were too few.
+    best : object
+        The alternative or place with the largest statistic.
+    local : pandas.Series
+        The statistic of each alternative.
+    simulated : numpy.ndarray
+        The statistics under the null.
     """
 
     title = "Likelihood-ratio test"
@@ -47,13 +75,12 @@ class LikelihoodRatio(Result):
     split_p: float
     best: Any
     local: pd.Series
-    """The statistic of each alternative."""
     simulated: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class _Family:
-    """A model and the values that a scan gives its `pm.Data`. Settings use the null's names."""
+    """A model and the values that a scan gives its `pm.Data`. Targets use the null's names."""
 
     maximiser: Maximiser
     names: Mapping[str, str]
@@ -72,32 +99,62 @@ class _Family:
     def maxima(
         self, targets: Sequence[Target], scored: Sequence[Target] = (), starts: int = STARTS
     ) -> np.ndarray:
-        """The maxima as (setting, place); then, at those, the likelihood under each of `scored`."""
+        """The maxima as (target, place); then, at those, the likelihood under each of `scored`."""
         vectors, values = self.maximiser(self._expanded(targets), starts)
         if scored:
-            values = np.r_[
-                values,
-                self.maximiser.objective(self._expanded(scored))(vectors, np.arange(len(values)))[
-                    0
-                ],
-            ]
+            objective = self.maximiser.objective(self._expanded(scored))
+            values = np.r_[values, objective(vectors, np.arange(len(values)))[0]]
         return values.reshape(-1, len(self.places))
 
 
+@checks_order
 def lrt(
-    null: Any,
-    alternative: Any,
+    null: Hypothesis,
+    alternative: Hypothesis | Mapping[str, Hypothesis],
     *,
     scan: Mapping[str, Sequence[Any]] | None = None,
     n_sims: int = 1000,
     seed: int = SEED,
+    thresholds: Thresholds = DEFAULT,
 ) -> LikelihoodRatio:
-    """Wilks' p-value, the parametric bootstrap's, and the split test's (Wasserman et al., 2020).
+    """Test nested models by Wilks' theorem, the parametric bootstrap and the split test.
 
-    Each argument is a model, or a `(fit, model)` pair whose draws give better starts. Priors only
-    set the parameters' ranges. For a scan, give `scan={"name of a pm.Data": values}`, or a dict of
-    models as the alternative.
+    Priors only set the parameters' ranges.
+
+    Parameters
+    ----------
+    null : model or (fit, model)
+        The smaller model. A fit's draws give the optimiser better starts.
+    alternative : model, (fit, model) or dict of those
+        The larger model, or several to scan over.
+    scan : dict of list, optional
+        Values to scan over, by the name of a `pm.Data` in the alternative.
+    n_sims : int, default 1000
+        The number of data sets simulated under the null.
+    seed : int, default 0
+        Seeds the random numbers.
+    thresholds : Thresholds, optional
+        Its `false_alarm` sets how readily Wilks' approximation is rejected.
+
+    Returns
+    -------
+    LikelihoodRatio
+        With `statistic`, `p_value`, `wilks_p`, `wilks_holds` and `split_p`.
+
+    References
+    ----------
+    Wilks (1938). The large-sample distribution of the likelihood ratio for testing composite
+    hypotheses. Annals of Mathematical Statistics 9, 60-62.
+
+    Wasserman, Ramdas and Balakrishnan (2020). Universal inference. PNAS 117, 16880-16890.
+
+    Examples
+    --------
+    >>> test = bc.lrt((null_fit, null_model), (fit, model), n_sims=99)
+    >>> test.df, test.p_value
+    (1, 0.01)
     """
+    check_thresholds(thresholds)
     check_count("n_sims", n_sims, 0, 10**7)
     rng, small = np.random.default_rng(seed), _family(null, None, None)
     entries = alternative if isinstance(alternative, Mapping) else {"alternative": alternative}
@@ -108,7 +165,7 @@ def lrt(
             "The alternative must have more parameters than the null. Give the null first."
         )
     local = pd.Series(_statistics(small, large, [AS_FITTED])[0], _places(list(entries), scan))
-    if not local.max() > -0.1 or not np.isfinite(local.max()):
+    if not local.max() > -NESTING_TOLERANCE or not np.isfinite(local.max()):
         raise InputError(
             "The alternative cannot match the null's likelihood, so the null is not nested in "
             "it. If it is, pass (fit, model) pairs for better starts."
@@ -121,7 +178,7 @@ def lrt(
     rows = {"Wilks" + ", local" * (len(local) > 1): wilks_p, "split": split_p} | (
         {"bootstrap": p_value} if n_sims else {}
     )
-    holds, findings = _wilks(simulated, df, len(local), n_sims)
+    holds, wilks = check_wilks(simulated, df, len(local), n_sims, thresholds)
     return LikelihoodRatio(
         statistic=statistic,
         df=df,
@@ -134,8 +191,8 @@ def lrt(
         local=local,
         simulated=simulated,
         table=pd.DataFrame({"p_value": rows}).rename_axis("method"),
-        findings=[_conclusion(local, p_value, simulated), *findings],
-        charts=_charts(local, simulated, df),
+        findings=[_conclusion(local, p_value, simulated), wilks],
+        charts=null_charts(local, simulated, df),
     )
 
 
@@ -145,8 +202,8 @@ def _family(entry: Any, null: _Family | None, scan: Mapping[str, Sequence[Any]] 
     source = null.maximiser.model if null else model
     model, names = receiving(model, source)
     if not all(
-        np.array_equal(source.variables.data[theirs], model.variables.data[mine])
-        for theirs, mine in names.items()
+        np.array_equal(source.variables.data[null_name], model.variables.data[name])
+        for null_name, name in names.items()
     ):
         raise InputError("The null and the alternative hold different data. Give both the same.")
     places: list[dict[str, Any]] = [{}]
@@ -173,15 +230,15 @@ def _places(names: list[str], scan: Mapping[str, Sequence[Any]] | None) -> pd.In
 
 
 def _statistics(
-    null: _Family, others: list[_Family], targets: Sequence[Target], starts: int = STARTS
+    null: _Family, alternatives: list[_Family], targets: Sequence[Target], starts: int = STARTS
 ) -> np.ndarray:
-    low, *high = (family.maxima(targets, starts=starts) for family in (null, *others))
+    low, *high = (family.maxima(targets, starts=starts) for family in (null, *alternatives))
     with np.errstate(invalid="ignore"):
         return 2 * (np.hstack(high) - low)
 
 
 def _simulated(
-    null: _Family, others: list[_Family], size: int, rng: np.random.Generator
+    null: _Family, alternatives: list[_Family], size: int, rng: np.random.Generator
 ) -> np.ndarray:
     model, found, starts = null.maximiser.model, [np.empty(0)], 0
     estimate = null.maximiser.draws(null.maximiser(starts=STARTS).vectors)
@@ -190,20 +247,22 @@ def _simulated(
         truths = take(estimate, np.zeros(part.stop - part.start, int))
         data, usable = simulate_data(model, truths, rng)
         if targets := [Target(data=take(data, row)) for row in np.flatnonzero(usable)]:
-            if not starts:  # One start is enough if more never help, as on a single peak.
-                one, more = (_statistics(null, others, targets[:PILOT], n) for n in (1, STARTS))
-                starts = 1 if np.allclose(one, more, atol=0.01) else STARTS
-            found.append(_statistics(null, others, targets, starts).max(axis=1))
+            if not starts:  # One start is enough if more never help, as with a single mode.
+                one, more = (
+                    _statistics(null, alternatives, targets[:PILOT], n) for n in (1, STARTS)
+                )
+                starts = 1 if np.allclose(one, more, atol=PILOT_TOLERANCE) else STARTS
+            found.append(_statistics(null, alternatives, targets, starts).max(axis=1))
     values = np.concatenate(found)
     values = values[np.isfinite(values)]
-    if len(values) < 0.9 * size:
+    if len(values) < MIN_FITTED * size:
         raise InputError(
             "Over a tenth of the data sets simulated under the null could not be fitted."
         )
     return np.where(values > ROUNDING, values, 0.0)
 
 
-def _split(null: _Family, others: list[_Family], rng: np.random.Generator) -> float:
+def _split(null: _Family, alternatives: list[_Family], rng: np.random.Generator) -> float:
     """Fit the alternative to one half, and score it on the other against the null's best there."""
     model = null.maximiser.model
     if set(model.roles.likelihood) != set(model.variables.observed) or not all(
@@ -216,10 +275,10 @@ def _split(null: _Family, others: list[_Family], rng: np.random.Generator) -> fl
         replace(AS_FITTED, weights={n: 1 * (w == side) for n, w in half.items()}) for side in (0, 1)
     ]
     trained, scored = np.split(
-        np.hstack([family.maxima(sides, sides[::-1]) for family in others]), 2
+        np.hstack([family.maxima(sides, sides[::-1]) for family in alternatives]), 2
     )
-    gaps = scored[[0, 1], trained.argmax(axis=1)] - null.maxima(sides[::-1])[:, 0]
-    return float(np.exp(-max(0, np.logaddexp(*np.nan_to_num(gaps, nan=-np.inf)) - np.log(2))))
+    log_ratios = scored[[0, 1], trained.argmax(axis=1)] - null.maxima(sides[::-1])[:, 0]
+    return float(np.exp(-max(0, np.logaddexp(*np.nan_to_num(log_ratios, nan=-np.inf)) - np.log(2))))
 
 
 def _conclusion(local: pd.Series, p_value: float, simulated: np.ndarray) -> Finding:
@@ -235,58 +294,3 @@ def _conclusion(local: pd.Series, p_value: float, simulated: np.ndarray) -> Find
         f"{number(p_value)}, {how}."
     )
     return Finding(CODE, "note", message, value=p_value)
-
-
-def _wilks(
-    simulated: np.ndarray, df: int, places: int, n_sims: int
-) -> tuple[bool | None, list[Finding]]:
-    code = "calibration.wilks"
-    if n_sims < 100:
-        message = "Wilks' approximation was not checked."
-        return None, [Finding(code, "skipped", message, "Run 100 or more simulations.")]
-    size = float(np.mean(special.chdtrc(df, simulated) < 0.05))
-    fit = stats.ks_1samp(np.maximum(simulated, ROUNDING), stats.chi2(df).cdf)
-    off = stats.binomtest(round(size * len(simulated)), len(simulated), 0.05).pvalue < 0.005
-    rate = f"its 5% test rejects {percent(size)} of the data sets simulated under the null"
-    if not (off and abs(size - 0.05) > 0.01) and not (fit.pvalue < 0.005 and fit.statistic > 0.05):
-        return True, [Finding(code, "pass", f"Wilks' approximation holds: {rate}.", value=size)]
-    cause = "there is too little data for so many parameters, or one is undefined under the null"
-    if places > 1:
-        cause = "a local p-value ignores the other places that were searched"
-    elif np.mean(simulated == 0) > 0.1:
-        cause = "the null lies on a boundary"
-    message = f"Wilks' approximation fails, as {cause}: {rate}."
-    return False, [Finding(code, "warn", message, "Report the bootstrap p-value.", size)]
-
-
-def _charts(local: pd.Series, simulated: np.ndarray, df: int) -> list[Chart]:
-    charts = []
-    if len(local) > 1:
-        x = local.index if local.index.dtype.kind in "fi" else np.arange(len(local))
-        marks = [mark("line", x, local)]
-        if len(simulated):
-            marks.append(
-                mark("hline", y=np.quantile(simulated, 0.95), label="global 5%", tone="guide")
-            )
-        charts.append(
-            Chart(
-                "The scan",
-                "A real signal rises above the dashed line.",
-                str(local.index.name),
-                "statistic",
-                marks,
-            )
-        )
-    if len(simulated):
-        bars = histogram(simulated, "simulated")
-        x = np.array(bars.x, dtype=float)
-        width = x[1] - x[0] if len(x) > 1 else 1.0
-        wilks = stats.chi2.cdf(x + width / 2, df) - stats.chi2.cdf(x - width / 2, df)
-        marks = [
-            bars,
-            mark("line", x, wilks, label="Wilks", tone="guide"),
-            mark("vline", local.max(), label="data", tone="alarm"),
-        ]
-        caption = "Wilks' approximation holds if the dashed curve follows the bars."
-        charts.append(Chart("The statistic under the null", caption, "statistic", "share", marks))
-    return charts

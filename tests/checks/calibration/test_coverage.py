@@ -1,7 +1,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from fits import said, statuses
+from fits import normal_mean, said, statuses
 from scipy import stats
 
 import bayescheck as bc
@@ -70,3 +70,17 @@ def test_equal_tails_collapse_near_a_bound():
     assert "draws them from their priors" in said(partial)
     with pytest.raises(bc.InputError, match="support"):
         bc.coverage(counts, {"s": -1})
+
+
+def test_at_the_central_draw_only_a_collapse_is_an_alarm():
+    for mean, status in ((0.0, "pass"), (4.5, "note"), (12.0, "warn")):
+        fit, model = normal_mean(np.full(N, mean), prior=(0, 1))
+        found = bc.coverage(model, "central", n_sims=100, fit=fit)
+        row, (finding,) = found.table.loc["mu"], found.findings
+        assert row["truth"] == pytest.approx(mean * N / (N + 1), abs=0.05)
+        expected = exact_coverage(row["truth"], 0.9)[0]
+        assert row["coverage"] == pytest.approx(expected, abs=3 * row["mcse"])
+        assert (finding.status, finding.variable) == (status, "mu")
+        assert found.samplers == {"nutpie": 100}
+    with pytest.raises(bc.InputError, match="needs fit="):
+        bc.coverage(model, "central")

@@ -84,3 +84,16 @@ def test_ties_of_a_discrete_variable_are_broken_at_random():
     found = bc.sbc(switch, 100, draws=300)
     assert found.passed
     assert (found.ranks["on"] == 0).mean() < 0.15
+
+
+def test_between_the_audits_level_and_the_nominal_one_is_a_note(model, tmp_path):
+    def run(**options):
+        return bc.sbc(model, 40, simulator, checkpoint=tmp_path / "sbc.jsonl", **options)
+
+    simulator = mean_model(noise=1.5)
+    first = run()
+    assert first.samplers == {"nutpie": 40}
+    between = run(thresholds=bc.Thresholds(false_alarm=1.01 * first.p_value))
+    assert (between.findings[0].status, between.passed, between.samplers) == ("note", False, {})
+    assert run(alpha=1.01 * first.p_value).findings[0].status == "warn"
+    assert run(alpha=0.99 * first.p_value).passed

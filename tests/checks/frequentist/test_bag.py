@@ -11,6 +11,8 @@ def test_bagging_adds_the_sampling_variance():
         found = bc.bag(*normal_mean(y), n_boot=200)
         assert found.fit.posterior["mu"].std() == pytest.approx(np.sqrt(1 + y.var()) / 10, rel=0.15)
         assert statuses(found, "calibration.bag") == {status}
+        assert sum(found.samplers.values()) == 200
+        assert all(name in found.fit.attrs["sampler"] for name in found.samplers)
 
 
 def test_bagging_by_group():

@@ -20,7 +20,7 @@ def test_bioequivalence():
 @pytest.mark.parametrize("method", ["nonparametric", "parametric", "jackknife"])
 def test_errors_of_a_models_estimate(method):
     y = np.random.default_rng(0).normal(1, 3, 50)
-    row = bc.bootstrap(*normal_mean(y), method).table.loc["mu"]
+    row = bc.bootstrap(*normal_mean(y), method=method).table.loc["mu"]
     exact = {"nonparametric": y.std(), "parametric": 1, "jackknife": y.std(ddof=1)}[
         method
     ] / 50**0.5

@@ -60,3 +60,12 @@ def test_the_null_test_on_two_halves():
         exact = abs(y[halves == 0].mean() - y[halves == 1].mean()) / np.sqrt(2 / 20)
         assert found.sigma == pytest.approx(exact, abs=0.2)
         assert statuses(found, "calibration.tension") <= status
+
+
+def test_the_false_alarm_rate_sets_where_tension_warns():
+    rng = np.random.default_rng(0)
+    a, b = (tree(posterior={"x": rng.normal(mean, 1, 4000)}) for mean in (0, 2.3 * np.sqrt(2)))
+    (usual,) = bc.tension(a, b).findings
+    (strict,) = bc.tension(a, b, thresholds=bc.Thresholds(false_alarm=0.005)).findings
+    assert (usual.status, strict.status, usual.variable) == ("warn", "pass", "x")
+    assert usual.size == pytest.approx(2.3, abs=0.15)
