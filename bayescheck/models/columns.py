@@ -12,6 +12,7 @@ TRUTH = {"yes": 1, "y": 1, "true": 1, "t": 1, "1": 1, "no": 0, "n": 0, "false": 
 
 
 def complete(name: str, values: Any) -> pd.Series:
+    """One column, with no missing or blank value."""
     if np.ndim(values) > 1 or not np.size(values):
         raise InputError(f"{name} must be one column of values; it has shape {np.shape(values)}.")
     column = pd.Series(values if np.ndim(values) else [values])
@@ -27,6 +28,7 @@ def complete(name: str, values: Any) -> pd.Series:
 
 
 def numbers(name: str, values: Any, above: float = -np.inf) -> np.ndarray:
+    """Finite numbers over `above`."""
     column = complete(name, values)
     array = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if not (good := np.isfinite(array) & (array > above)).all():
@@ -36,6 +38,7 @@ def numbers(name: str, values: Any, above: float = -np.inf) -> np.ndarray:
 
 
 def counts(name: str, values: Any) -> np.ndarray:
+    """Whole numbers from 0."""
     array = numbers(name, values)
     if (bad := (array < 0) | (array % 1 != 0) | (array > 2**53)).any():
         raise InputError(
@@ -45,6 +48,7 @@ def counts(name: str, values: Any) -> np.ndarray:
 
 
 def binary(name: str, values: Any) -> np.ndarray:
+    """0 and 1, from 0/1, true/false or yes/no."""
     column = complete(name, values)
     words = column.astype(str).str.strip().str.lower().str.removesuffix(".0").map(TRUTH)
     if words.isna().any():
@@ -63,6 +67,7 @@ def alike(name: str, values: np.ndarray, size: int) -> np.ndarray:
 
 
 def successes_within(name: str, successes: np.ndarray, trials: np.ndarray) -> None:
+    """Refuse more successes than trials."""
     if (successes > trials).any():
         raise InputError(
             f"{name} exceeds the number of trials in rows "

@@ -14,9 +14,14 @@ from bayescheck.common.text import listing
 from bayescheck.models import columns
 
 INTERCEPT = "Intercept"
+# The scaling matrix is square in the coefficients: 200 MB at this many.
 MAX_COEFFICIENTS = 5000
+# Crossing this many inputs gives 256 terms, and each further one doubles that.
 MAX_ORDER = 8
+# Ten characters for each coefficient that is allowed.
 MAX_CHARACTERS = 50_000
+# A judgement: text with more distinct values than this, most of which are numbers, is no category.
+MAX_NUMERIC_LEVELS, MOSTLY = 10, 0.5
 # Both give (successes, trials).
 PAIRS = {
     "cbind": lambda successes, failures: {"y": successes, "n": successes + failures},
@@ -36,6 +41,7 @@ class Design:
     spec: ModelSpec
 
     def new_rows(self, data: Any) -> np.ndarray:
+        """The design matrix of other data, encoded as the original were."""
         table = _cleaned(self.spec.formula, data)
         for factor, (_, state) in self.spec.encoder_state.items():
             known = state.get("categories")
@@ -47,6 +53,7 @@ class Design:
 
 
 def design(formula: str, data: Any, trials: Any) -> Design:
+    """The outcome and the design matrix of a formula, with every column checked."""
     parsed = _parse(formula)
     table = _cleaned(parsed, data)
     name, successes, trials = _outcome(parsed.lhs, table, trials)
@@ -107,7 +114,7 @@ def _plain(name: str, column: pd.Series) -> pd.Series:
         return column.astype(int if column.dtype.kind in "iub" else float)
     text = column.astype(str).str.strip()
     numeric = pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna()
-    if text.nunique() > 10 and numeric.mean() > 0.5:
+    if text.nunique() > MAX_NUMERIC_LEVELS and numeric.mean() > MOSTLY:
         raise InputError(
             f"The column {name} holds numbers as text, such as "
             f"{listing(text[~numeric][:2]) or text.iloc[0]}. Convert it with pd.to_numeric, or "

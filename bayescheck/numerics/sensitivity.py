@@ -5,7 +5,10 @@ import numpy as np
 from bayescheck.common.parallel import spans, threaded
 from bayescheck.numerics.psis import smooth
 
+# The finite difference that priorsense, the paper's own package, takes by default.
 POWERS = (0.99, 1.01)
+# Draws in a block of work, whose arrays then fit in a processor's cache.
+BLOCK = 2**17
 
 
 def scaling_weights(log_density: np.ndarray) -> tuple[np.ndarray, float]:
@@ -29,7 +32,7 @@ def sensitivity(
             order, widths = _sorted(draws[part])
             return np.stack([_gradient(pair, order, widths) for pair in excess], axis=1)
 
-    parts = spans(len(draws), 2**17 // draws.shape[1])
+    parts = spans(len(draws), BLOCK // draws.shape[1])
     value, error = np.concatenate(list(threaded(work, parts)), axis=2)
     return value, error / np.sqrt(r_eff)
 
@@ -69,11 +72,11 @@ def _gradient(pair: np.ndarray, order: np.ndarray, widths: np.ndarray) -> np.nda
     for power, excess in zip(POWERS, pair, strict=True):
         ordered = excess.take(order, mode="wrap")
         shift = np.cumsum(ordered, axis=1)
-        left, pull = _cjs(below + shift, shift, widths)
+        left, gradient = _cjs(below + shift, shift, widths)
         value += np.maximum(left, _cjs(above - shift, shift, widths)[0]) / abs(np.log2(power)) / 2
     # A draw's weight moves the distribution function at every point above it.
-    size = np.maximum(np.vecdot(pull, shift), 1e-30)
-    influence = np.cumsum(pull, axis=1)
+    size = np.maximum(np.vecdot(gradient, shift), 1e-30)
+    influence = np.cumsum(gradient, axis=1)
     influence -= influence.mean(axis=1, keepdims=True)
     influence *= ordered
     return np.stack([value, value * np.sqrt(np.vecdot(influence, influence) / size / size + 1 / n)])
@@ -88,7 +91,7 @@ def _cjs(both: np.ndarray, shift: np.ndarray, widths: np.ndarray) -> tuple[np.nd
     """
     total = np.maximum(np.vecdot(both, widths), 1e-30)
     relative = np.divide(shift, both, out=both)
-    pull = relative * widths
-    terms = pull * shift
+    gradient = relative * widths
+    terms = gradient * shift
     divergence = terms.sum(axis=1) + np.vecdot(terms, np.square(relative, out=relative)) / 6
-    return np.sqrt(divergence / (2 * np.log(2)) / total), pull
+    return np.sqrt(divergence / (2 * np.log(2)) / total), gradient

@@ -114,7 +114,9 @@ def test_the_ways_to_write_counts_agree():
         ("p(deaths, n)", None),
         ("cbind(deaths, n - deaths)", None),
     ]
-    models = [bc.models.logistic(f"{left} ~ log_dose", data, trials) for left, trials in formulas]
+    models = [
+        bc.models.logistic(f"{left} ~ log_dose", data, trials=trials) for left, trials in formulas
+    ]
     assert len({log_density(model, scaled_coef=[0.5, 3.0]) for model in models}) == 1
 
 

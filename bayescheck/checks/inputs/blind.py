@@ -1,53 +1,57 @@
 """Hides a result behind offsets that only a secret can undo."""
 
-import hashlib
 import hmac
 import json
 import re
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from bayescheck.checks.inputs.blind_leaks import check_hideable, related, width
-from bayescheck.checks.shared.fitted import ALTERED, BLINDED, FittedModel
-from bayescheck.checks.shared.quantities import estimates_chart, interval_table
-from bayescheck.common.errors import InputError, check_between
+from bayescheck.checks.inputs.blind_leaks import check_hideable, related
+from bayescheck.checks.inputs.offsets import (
+    RECORD,
+    Scale,
+    derive_key,
+    key_check,
+    offset_scales,
+    shared_copy,
+    shifted,
+)
+from bayescheck.checks.shared.arguments import checks_order
+from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.checks.shared.quantities import MAX_PLOTTED, estimates_chart, interval_table
+from bayescheck.common.errors import InputError
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing
 from bayescheck.common.thresholds import DEFAULT, Thresholds
-from bayescheck.fit.inference_data import STAT_NAMES, Fit, FitLike, Names, chosen
+from bayescheck.fit.inference_data import Fit, FitLike, Names
+from bayescheck.graph.opening import ModelLike, WithRoles
 
-RECORD = "bayescheck_blinding"
-HARMLESS_STATS = [
-    name for kind in ("diverging", "saturated", "depth", "steps") for name in STAT_NAMES[kind]
-]
 STILL_REVEALED = (
     "Anyone with the data can estimate the hidden values. The report keeps the width of their "
     "posterior and the fit of each observation, from which a scale or a rate can be estimated. "
     "Other parameters can be correlated with them."
 )
-KEY_ROUNDS = 200_000
-"""Rounds of PBKDF2, which make each guess at the passphrase slow. Shared fits depend on it."""
-MIN_WIDTHS = 30
-"""The default scale is at least this many standard deviations, so no test of a value survives."""
-SMALLEST_OFFSET = 0.2
-"""As a share of the scale: six standard deviations or more. Shared fits depend on it."""
-CONSTANT_SCALE = 100.0
-"""For draws that do not vary, and so suggest no unit."""
-MAX_SHOWN = 20
-"""Elements in the table and the plot, which stay legible."""
 QUOTED_NUMBER = re.compile(r"(?<=\s)-?\d[\d.,e+-]*(?![^(\[]*[)\]])")
 """A number that is not part of a name, a shape or a label."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Blinded(Result):
-    """Pass this to `audit`. `fit` is the copy to share: this object itself holds the real draws."""
+    """A blinded fit, to pass to `audit`. This object itself holds the real draws.
+
+    Attributes
+    ----------
+    fit : DataTree
+        The copy to share.
+    hidden, withheld : list of str
+        The variables that are shifted, and those that are left out.
+    scales : dict of float
+        Pass these as `scale` to give a refit the same offsets.
+    key : bytes
+        Derived from the secret, and as private.
+    """
 
     title = "Blinded fit"
 
@@ -55,16 +59,34 @@ class Blinded(Result):
     hidden: list[str]
     withheld: list[str]
     scales: dict[str, float]
-    """Pass these as `scale` to give a refit the same offsets."""
     key: bytes
-    """Derived from the secret, and as private."""
-    _case: FittedModel
+    _original: Fit
+    # The user's model, not its graph, whose data `pm.set_data` would leave behind.
+    _model: WithRoles | None
 
-    def fitted(self, model: Any, thresholds: Thresholds) -> FittedModel:
-        """The real draws, for an audit. A model that `blind` did not see may show new leaks."""
-        model = self._case.model if model is None else model
-        fitted = _discreet_case(self._case.fit.path or self._case.fit.tree, model, thresholds)
-        if fitted.model is not None and self._case.model is None:
+    def fitted(self, model: ModelLike | None, thresholds: Thresholds) -> FittedModel:
+        """Pair the real draws with the model as it stands, for an audit.
+
+        Parameters
+        ----------
+        model : pymc.Model, bambi.Model or None
+            None for the one that `blind` was given.
+        thresholds : Thresholds
+            The audit's limits.
+
+        Returns
+        -------
+        FittedModel
+            What the audit's checks take.
+
+        Raises
+        ------
+        InputError
+            If a model that `blind` did not see shows that the shared copy leaks.
+        """
+        fit = self._original.path or self._original.tree
+        fitted = _fitted_discreetly(fit, self._model if model is None else model, thresholds)
+        if fitted.model is not None and self._model is None:
             check_hideable(fitted.fit, fitted.model, self.hidden)
             shown = set(self.fit["posterior"].data_vars) - set(self.hidden)
             if leaks := related(fitted.model, self.hidden) & shown:
@@ -75,14 +97,15 @@ class Blinded(Result):
         return fitted
 
 
+@checks_order
 def blind(
     fit: FitLike,
     var_names: Names,
     secret: str,
-    model: Any = None,
+    model: ModelLike | None = None,
     *,
     keep: Names = (),
-    scale: float | Mapping[str, float] | None = None,
+    scale: Scale = None,
 ) -> Blinded:
     """Shift variables by secret offsets, and withhold whatever would give them away.
 
@@ -116,6 +139,11 @@ def blind(
         If an offset cannot hide a variable: it is discrete, lies against a bound, has a fixed
         sum, or is a curved function of other hidden values.
 
+    References
+    ----------
+    Klein and Roodman (2005). Blind analysis in nuclear and particle physics. Annual Review of
+    Nuclear and Particle Science 55, 141-163.
+
     Examples
     --------
     >>> import numpy as np, xarray as xr, bayescheck as bc
@@ -127,36 +155,48 @@ def blind(
     >>> bool(abs(blinded.fit["posterior"]["mass"].mean() - 125) > 1)
     True
     """
-    key, fitted = _key(secret), _discreet_case(fit, model)
+    key, fitted = derive_key(secret), _fitted_discreetly(fit, model)
     fitted.check_unblinded()
     hidden, kept = fitted.fit.choose(var_names), fitted.fit.choose(keep) if keep else []
-    scales = _scales(fitted.fit, hidden, scale)
+    scales = offset_scales(fitted.fit, hidden, scale)
     check_hideable(fitted.fit, fitted.model, hidden)
-    unsafe = set(fitted.fit.posterior) - set(kept)
-    if fitted.model:
-        known = {*fitted.model.variables.free, *fitted.model.variables.derived}
-        unsafe = related(fitted.model, hidden) | (unsafe - known)
-    withheld = [name for name in fitted.fit.posterior if name in unsafe and name not in hidden]
-    shared = _shared(fitted.fit, withheld, scales, key)
-    labels, draws = FittedModel(shared).varying(hidden, MAX_SHOWN)
+    withheld, graph = _withheld(fitted, hidden, kept), fitted.model
+    shared = shared_copy(fitted.fit, withheld, scales, key)
+    labels, draws = FittedModel(shared).varying(hidden, MAX_PLOTTED)
     table = interval_table(dict(zip(labels, draws, strict=True)))
-    sizes = listing(f"{name} (up to {size:g})" for name, size in scales.items())
-    message = f"Hidden behind secret offsets: {sizes}."
-    message += f" Withheld, as they could give those away: {listing(withheld)}." * bool(withheld)
-    advice = "A refit with the same secret has the same offsets only if their scale is the same."
     return Blinded(
         fit=shared,
         hidden=hidden,
         withheld=withheld,
         scales=scales,
         key=key,
-        _case=fitted,
+        _original=fitted.fit,
+        _model=WithRoles(source=graph.source, overrides=graph.overrides) if graph else None,
         table=table,
-        findings=[Finding("input.blind", "note", f"{message} {STILL_REVEALED}", advice)],
+        findings=[_notice(scales, withheld)],
         charts=[estimates_chart("Estimates, with their offsets", table)],
     )
 
 
+def _withheld(fitted: FittedModel, hidden: list[str], kept: list[str]) -> list[str]:
+    """What could give the hidden values away. The model, where it knows, overrules `kept`."""
+    unsafe = set(fitted.fit.posterior) - set(kept)
+    if model := fitted.model:
+        unsafe -= {*model.variables.free, *model.variables.derived}
+        unsafe |= related(model, hidden)
+    return [name for name in fitted.fit.posterior if name in unsafe and name not in hidden]
+
+
+def _notice(scales: dict[str, float], withheld: list[str]) -> Finding:
+    sizes = listing(f"{name} (up to {size:g})" for name, size in scales.items())
+    message = f"Hidden behind secret offsets: {sizes}."
+    if withheld:
+        message += f" Withheld, as they could give those away: {listing(withheld)}."
+    advice = "A refit with the same secret has the same offsets only if their scale is the same."
+    return Finding("input.blind", "note", f"{message} {STILL_REVEALED}", advice)
+
+
+@checks_order
 def unblind(blinded: Blinded | FitLike, secret: str) -> xr.DataTree:
     """Remove the secret offsets.
 
@@ -187,21 +227,23 @@ def unblind(blinded: Blinded | FitLike, secret: str) -> xr.DataTree:
     >>> np.allclose(bc.unblind(shared, "a long passphrase")["posterior"]["mass"], mass)
     True
     """
-    shared, key = Fit(blinded.fit if isinstance(blinded, Blinded) else blinded), _key(secret)
+    shared, key = Fit(blinded.fit if isinstance(blinded, Blinded) else blinded), derive_key(secret)
     if shared.attribute(RECORD) is None:
         raise InputError(f"{shared.name} is not blinded.")
     record = json.loads(str(shared.attribute(RECORD)))
-    if not hmac.compare_digest(record["check"], _check(key)):
+    if not hmac.compare_digest(record["check"], key_check(key)):
         raise InputError("That is not the secret that this fit was blinded with.")
     if isinstance(blinded, Blinded):
-        return blinded._case.fit.tree.copy(deep=True)
+        return blinded._original.tree.copy(deep=True)
     restored = shared.tree.copy(deep=True)
-    restored["posterior"] = xr.Dataset(_shifted(shared.posterior, record, key, -1))
+    restored["posterior"] = xr.Dataset(shifted(shared.posterior, record, key, -1))
     restored.attrs = {}
     return restored
 
 
-def _discreet_case(fit: FitLike, model: Any, thresholds: Thresholds = DEFAULT) -> FittedModel:
+def _fitted_discreetly(
+    fit: FitLike, model: ModelLike | None, thresholds: Thresholds = DEFAULT
+) -> FittedModel:
     """How far a wrong model's density is from the stored one depends on the hidden values."""
     try:
         return FittedModel(fit, model, thresholds)
@@ -210,77 +252,3 @@ def _discreet_case(fit: FitLike, model: Any, thresholds: Thresholds = DEFAULT) -
             raise
         message = QUOTED_NUMBER.sub("(withheld)", str(error))
     raise InputError(message)
-
-
-def _key(secret: str) -> bytes:
-    if not isinstance(secret, str) or not secret:
-        raise InputError("secret must be a passphrase.")
-    return hashlib.pbkdf2_hmac("sha256", secret.encode(), RECORD.encode(), KEY_ROUNDS)
-
-
-def _check(key: bytes) -> str:
-    return hmac.digest(key, b"check", "sha256").hex()[:16]
-
-
-def _scales(fit: Fit, hidden: list[str], scale: Any) -> dict[str, float]:
-    given = scale
-    if not isinstance(scale, Mapping):
-        given = {} if scale is None else dict.fromkeys(hidden, scale)
-    chosen(list(given) or None, hidden, "the hidden variables")
-    for size in given.values():
-        check_between("scale", size, 0)
-    return {name: float(given.get(name) or _round_scale(fit.values(name))) for name in hidden}
-
-
-def _round_scale(draws: np.ndarray) -> float:
-    widest = np.nanmax(width(draws))
-    return 10.0 ** np.ceil(np.log10(MIN_WIDTHS * widest)) if widest > 0 else CONSTANT_SCALE
-
-
-def _shared(fit: Fit, withheld: list[str], scales: dict[str, float], key: bytes) -> xr.DataTree:
-    """The labels are recorded, since a file format can change how they are spelt."""
-    shifts = {name: {"scale": size, "labels": fit.labels(name)} for name, size in scales.items()}
-    record = {"shifts": shifts, "check": _check(key)}
-    shown = {n: a.copy().drop_attrs() for n, a in fit.posterior.items() if n not in withheld}
-    stats = {n: a.copy() for n, a in fit.group("sample_stats").items() if n in HARMLESS_STATS}
-    groups = {"posterior": _shifted(shown, record, key, +1), "sample_stats": stats}
-    shared = xr.DataTree.from_dict(
-        {name: xr.Dataset(arrays) for name, arrays in groups.items() if arrays}
-    )
-    shared.attrs = {ALTERED: BLINDED, RECORD: json.dumps(record)}
-    return shared
-
-
-def _shifted(arrays: dict[str, xr.DataArray], record: dict, key: bytes, sign: int) -> dict:
-    """Each element gets its own offset, which is never small."""
-    shifted = dict(arrays)
-    # The first release recorded only "scales", and drew the offsets by position.
-    shifts = record.get("shifts") or {n: {"scale": s} for n, s in record["scales"].items()}
-    for name in shifts.keys() & arrays.keys():
-        shape, scale = arrays[name].shape[2:], shifts[name]["scale"]
-        size, labels = int(np.prod(shape)), shifts[name].get("labels")
-        if labels is None:
-            stream = hashlib.shake_256(key + name.encode()).digest(8 * size)
-        elif len(labels) == size:
-            stream = _stream(key, scale, labels)
-        else:
-            raise InputError(f"{name} has changed shape since it was blinded. Unblind it whole.")
-        uniform = np.frombuffer(stream, "<i8").reshape(shape) / 2.0**63
-        share = SMALLEST_OFFSET + (1 - SMALLEST_OFFSET) * np.abs(uniform)
-        shifted[name] = arrays[name].astype(float) + sign * scale * np.copysign(share, uniform)
-    return shifted
-
-
-def _stream(key: bytes, scale: float, labels: list[str]) -> bytes:
-    """Eight bytes for each element.
-
-    Two fits whose offsets were in a known ratio, or in another order, could be solved for the
-    values. So the bytes depend on the scale, and follow the label and not the position.
-    """
-    seen: Counter = Counter()
-    pieces = []
-    for label in labels:
-        seen[label] += 1
-        message = json.dumps([scale, label, seen[label]]).encode()
-        pieces.append(hmac.digest(key, message, "sha256")[:8])
-    return b"".join(pieces)

@@ -2,19 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing
-from bayescheck.graph.opening import WithRoles, open_model
+from bayescheck.graph.opening import ModelLike, WithRoles, open_model
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Roles(Result, WithRoles):
-    """Accepted wherever a model is, with these roles in force."""
+    """Each term's role, by name. It is accepted wherever a model is, with these roles in force.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Each term's `role`, its `distribution`, and the `reason` for the role.
+    source : pymc.Model or bambi.Model
+        The model, whose data are read afresh on each use.
+    overrides : dict of str
+        The roles that were set by hand.
+    """
 
     title = "The model"
 
@@ -22,11 +32,29 @@ class Roles(Result, WithRoles):
         return str(self.table.loc[name, "role"])
 
 
-def roles(model: Any, overrides: Mapping[str, str] | None = None) -> Roles:
-    """Show each term's role, and override any: `bc.roles(model, {"penalty": "prior"})`.
+@checks_order
+def roles(model: ModelLike, overrides: Mapping[str, str] | None = None) -> Roles:
+    """Show the role of each term of a model, and override any.
 
     A variable is a top-level "prior", a "group" effect, a non-centred "offset" or an "imputed"
     value. A Potential is "prior" or "likelihood". Only top-level priors are power-scaled.
+
+    Parameters
+    ----------
+    model : pymc.Model or bambi.Model
+        The model to read.
+    overrides : dict of str, optional
+        Roles to set, by name, such as ``{"penalty": "prior"}``.
+
+    Returns
+    -------
+    Roles
+        Index it by name, or pass it to any check in place of the model.
+
+    Examples
+    --------
+    >>> bc.roles(model)["sigma"]
+    'prior'
     """
     graph = open_model(model, overrides)
     rows = {
@@ -34,18 +62,27 @@ def roles(model: Any, overrides: Mapping[str, str] | None = None) -> Roles:
         for name, (role, why) in graph.roles.terms.items()
     }
     table = pd.DataFrame.from_dict(rows, "index", columns=["role", "distribution", "reason"])
-    findings = []
-    if unknown := graph.roles.named("unknown"):
-        message = f"The graph does not settle whether {listing(unknown)} is prior or likelihood."
-        advice = f'Pass bc.roles(model, {{"{unknown[0]}": "prior"}}) as the model, or "likelihood".'
-        findings.append(Finding("input.roles", "skipped", message, advice))
-    for name in graph.variables.potentials:
-        if name not in unknown and name not in graph.overrides:
-            message = f"{name} is taken as {graph.roles.terms[name].role}: {graph.roles.terms[name].reason}."
-            findings.append(Finding("input.roles", "note", message, "bc.roles can override that."))
+    unknown = graph.roles.named("unknown")
+    findings = [_unsettled(unknown)] if unknown else []
+    findings += [
+        _inferred(name, *graph.roles.terms[name])
+        for name in graph.variables.potentials
+        if name not in unknown and name not in graph.overrides
+    ]
     return Roles(
         source=graph.source,
         overrides=graph.overrides,
         table=table.rename_axis("term"),
         findings=findings,
     )
+
+
+def _unsettled(names: list[str]) -> Finding:
+    message = f"The graph does not settle whether {listing(names)} is prior or likelihood."
+    advice = f'Pass bc.roles(model, {{"{names[0]}": "prior"}}) as the model, or "likelihood".'
+    return Finding("input.roles", "skipped", message, advice, variable=names[0])
+
+
+def _inferred(name: str, role: str, reason: str) -> Finding:
+    message = f"{name} is taken as {role}: {reason}."
+    return Finding("input.roles", "note", message, "bc.roles can override that.", variable=name)

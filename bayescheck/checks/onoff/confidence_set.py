@@ -7,18 +7,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayescheck.checks.onoff.construction import Construction, belt_chart
 from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import InputError
 from bayescheck.common.findings import Finding
+from bayescheck.common.grading import below
 from bayescheck.common.result import Result
 from bayescheck.common.text import number, percent
 from bayescheck.numerics.counting.discovery import exact_sigma, li_ma_sigma
 from bayescheck.numerics.counting.experiment import Experiment, SignalPosterior
 
 if TYPE_CHECKING:
-    from bayescheck.checks.onoff.design import OnOff
+    from matplotlib.figure import Figure
 
+# A judgement: counts this unlikely, about three sigma, put the declared background in doubt.
 UNLIKELY = 1e-3
+# The exponential of anything much larger overflows.
+MAX_LOG = 700
+# A judgement: a prior this many standard errors wide is nearly flat across a set.
+WIDE_PRIOR = 5
 SHOWN = {
     "low": "lowest positive signal in the set",
     "high": "highest signal in the set (upper limit)",
@@ -34,12 +41,31 @@ SHOWN = {
 class ConfidenceSet(Result):
     """The positive signals from `low` to `high`, and 0 unless `discovery`. Test with `s in set`.
 
-    `binomial_sigma` is the exact test's, which is a Poisson one if the background is known.
+    Attributes
+    ----------
+    design : OnOff
+        The design that made it.
+    on, off : int
+        The counts.
+    discovery : bool
+        Whether zero is left out.
+    low, high : float
+        The ends of the positive signals in the set.
+    credible_limit : float
+        The Bayesian upper limit, given a signal.
+    probability_zero : float
+        The posterior probability of no signal.
+    bayes_factor, log_bayes_factor : float
+        For a signal against none.
+    binomial_sigma : float
+        The exact test's significance: a Poisson test if the background is known.
+    li_ma_sigma : float
+        The significance of Li and Ma (1983).
     """
 
     title = "Confidence set for the signal"
 
-    design: "OnOff"
+    design: Construction
     on: int
     off: int
     discovery: bool
@@ -57,17 +83,24 @@ class ConfidenceSet(Result):
 
     @property
     def upper_limit(self) -> float:
+        """The same as `high`."""
         return self.high
 
-    def plot(self) -> Any:
-        """The belt and the posterior. They are worked out here, so that a set itself is quick."""
-        most = 1.3 * self.high
-        belt = self.design.belt_chart(self.off, most)
+    def plot(self) -> "Figure":
+        """Draw the belt and the posterior. They are worked out here, so that a set is quick.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            One panel for each.
+        """
+        largest = 1.3 * self.high
+        belt = belt_chart(self.design, self.off, largest)
         belt = replace(
             belt, marks=[*belt.marks, mark("hline", y=self.on, label="data", tone="alarm")]
         )
         grid = np.linspace(
-            max(0, 2 * self.low - self.high), min(most, 2 * self.high - self.low), 200
+            max(0, 2 * self.low - self.high), min(largest, 2 * self.high - self.low), 200
         )
         density = SignalPosterior(self.design.experiment, self.on, self.off).density(grid)
         inside = (grid >= self.low) & (grid <= self.high)
@@ -81,7 +114,8 @@ class ConfidenceSet(Result):
         return Result(findings=[], charts=[belt, posterior]).plot()
 
 
-def confidence_set(design: "OnOff", on: int, off: int) -> ConfidenceSet:
+def confidence_set(design: Construction, on: int, off: int) -> ConfidenceSet:
+    """The set for counts that have been checked to be whole numbers."""
     experiment = design.experiment
     if not design.belt.offs[0] <= off <= design.belt.offs[-1]:
         raise InputError(
@@ -95,7 +129,7 @@ def confidence_set(design: "OnOff", on: int, off: int) -> ConfidenceSet:
         "high": high,
         "credible_limit": posterior.quantile(design.level),
         "probability_zero": float(special.expit(special.logit(design.prior_zero) - log_factor)),
-        "bayes_factor": float(np.exp(log_factor)) if log_factor < 700 else np.inf,
+        "bayes_factor": float(np.exp(log_factor)) if log_factor < MAX_LOG else np.inf,
         "binomial_sigma": exact_sigma(experiment, on, off),
         "li_ma_sigma": li_ma_sigma(experiment, on, off),
     }
@@ -106,12 +140,16 @@ def confidence_set(design: "OnOff", on: int, off: int) -> ConfidenceSet:
         discovery=discovery,
         log_bayes_factor=log_factor,
         table=pd.DataFrame({"value": list(numbers.values())}, [SHOWN[key] for key in numbers]),
-        findings=[_statement(design, discovery, low, high), *_doubts(experiment, on, off)],
+        findings=[
+            _statement(design, discovery, low, high),
+            *_background(experiment, on, off),
+            *_narrow_prior(experiment, on, off),
+        ],
         **numbers,
     )
 
 
-def _statement(design: "OnOff", discovery: bool, low: float, high: float) -> Finding:
+def _statement(design: Construction, discovery: bool, low: float, high: float) -> Finding:
     sigma, signals = f"{design.discovery_sigma:g} sigma", f"from {number(low)} to {number(high)}"
     message = f"Discovery at {sigma}" if discovery else f"No discovery at {sigma}"
     message += (
@@ -128,30 +166,39 @@ def _misfit(experiment: Experiment, off: int) -> str:
     )
 
 
-def _doubts(experiment: Experiment, on: int, off: int) -> list[Finding]:
+def _background(experiment: Experiment, on: int, off: int) -> list[Finding]:
+    """An alarm for each count that the declared background could hardly give."""
     low, high = (experiment.exposure * end for end in (experiment.low, experiment.high))
-    findings, advice = [], "The guarantees hold only at the declared background. Check it."
-    if (
-        chance := min(special.pdtr(off, low), special.pdtrc(off - 1, high) if off else 1)
-    ) < UNLIKELY:
-        findings.append(
-            Finding("input.background", "warn", _misfit(experiment, off), advice, chance)
+    too_few, too_many = special.pdtr(off, low), special.pdtrc(off - 1, high) if off else 1
+    deficit = f"An on count of {on:,} is far below the background of {experiment.low:g} alone."
+    tails = [
+        ("off", -1, too_few, _misfit(experiment, off)),
+        ("off", 1, too_many, _misfit(experiment, off)),
+        ("on", -1, special.pdtr(on, experiment.low), deficit),
+    ]
+    advice = "The guarantees hold only at the declared background. Check it."
+    findings = [
+        Finding(
+            "input.background",
+            below(p, warn=UNLIKELY),
+            message,
+            advice,
+            p,
+            variable=name,
+            direction=direction,
         )
-    if (chance := special.pdtr(on, experiment.low)) < UNLIKELY:
-        message = f"An on count of {on:,} is far below the background of {experiment.low:g} alone."
-        findings.append(Finding("input.background", "warn", message, advice, chance))
-    if (spread := experiment.spread(on, off)) > experiment.scale:
-        message = (
-            f"signal_scale is {experiment.scale:g}, below the noise of {spread:.0f} counts. The "
-            "set is valid, but lopsided and wider than it need be."
-        )
-        findings.append(
-            Finding(
-                "sensitivity.scale",
-                "note",
-                message,
-                f"For such counts, plan with a signal_scale of {5 * spread:.0f} or more.",
-                spread,
-            )
-        )
-    return findings
+        for name, direction, p, message in tails
+    ]
+    return [finding for finding in findings if finding.is_alarm]
+
+
+def _narrow_prior(experiment: Experiment, on: int, off: int) -> list[Finding]:
+    spread = experiment.spread(on, off)
+    if spread <= experiment.scale:
+        return []
+    message = (
+        f"signal_scale is {experiment.scale:g}, below the noise of {spread:.0f} counts. The "
+        "set is valid, but lopsided and wider than it need be."
+    )
+    advice = f"For such counts, plan with a signal_scale of {WIDE_PRIOR * spread:.0f} or more."
+    return [Finding("sensitivity.scale", "note", message, advice, spread, direction=-1)]

@@ -1,134 +1,219 @@
 """The power of the likelihood at which intervals have their nominal frequentist coverage."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.quantities import MAX_PLOTTED
+from bayescheck.checks.shared.types import Labels, Workers
 from bayescheck.checks.shared.units import Units
-from bayescheck.common.charts import interval_chart, mark
+from bayescheck.common.charts import Chart, interval_chart, mark
 from bayescheck.common.errors import Unavailable, check_between, check_choice, check_count
 from bayescheck.common.findings import Finding
+from bayescheck.common.remedies import Remedy
 from bayescheck.common.result import Result
 from bayescheck.common.text import number
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
+from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.jobs import run_jobs
+from bayescheck.refit.target import Target
+
+# A judgement: a sandwich variance needs this many more units than there are parameters.
+SPARE_UNITS = 5
+# The fewest refits from which a 90% quantile can be read.
+MIN_SIMS = 20
+# The pilot round only finds roughly the right power, so it has this many times fewer refits.
+PILOT_DIVISOR = 5
+# A judgement: if more refits than this fail, those that remain are no fair sample.
+MAX_FAILED = 0.1
+# A judgement: under this power, intervals should be a fifth wider or more.
+LOW_POWER = 0.7
+# Each refit gives only three quantiles, so one short chain is enough.
+TUNE, DRAWS, MIN_ESS = 200, 600, 60
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Power(Result):
-    """`power` suits the parameters together. `table` has the power that suits each alone."""
+    """The power of the likelihood that gives intervals their nominal coverage.
+
+    Attributes
+    ----------
+    power : float
+        The power that suits the parameters together.
+    table : pandas.DataFrame
+        The `power` that suits each alone.
+    """
 
     title = "Recommended power of the likelihood"
 
     power: float
 
 
+@checks_order
 def choose_power(
     fit: FitLike | FittedModel,
-    model: Any = None,
-    method: str = "sandwich",
+    model: ModelLike | None = None,
     *,
+    method: str = "sandwich",
     var_names: Names = None,
-    groups: Any = None,
+    groups: Labels | None = None,
     level: float = 0.9,
     n_sims: int = 500,
     seed: int = SEED,
-    executor: Any = None,
+    executor: Workers | None = None,
+    thresholds: Thresholds = DEFAULT,
 ) -> Power:
-    """Match the "sandwich" variance, with no refit; or calibrate "bootstrap" coverage at `level`.
+    """Recommend a power of the likelihood at which intervals have their nominal coverage.
 
-    `groups` treats whole groups, not rows, as the independent units.
+    Parameters
+    ----------
+    fit : DataTree or path
+        The posterior draws.
+    model : pymc.Model or bambi.Model, optional
+        The model that was fitted. The bootstrap needs it.
+    method : {"sandwich", "bootstrap"}, default "sandwich"
+        Match the sandwich variance, with no refit; or calibrate coverage on resampled data.
+    var_names : str or list of str, optional
+        The parameters to suit. By default the top-level ones.
+    groups : str or array_like, optional
+        A label for each observation, or the name of such data. Whole groups, not rows, are then
+        the independent units.
+    level : float, default 0.9
+        The coverage that the bootstrap calibrates.
+    n_sims : int, default 500
+        Bootstrap refits, after a pilot round of a fifth as many.
+    seed : int, default 0
+        Seeds the refits.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Runs the refits. By default they run on this machine.
+    thresholds : Thresholds, optional
+        The limits to grade against, as in `audit`.
+
+    Returns
+    -------
+    Power
+        `power` suits the parameters together; `table` has the power for each.
+
+    Raises
+    ------
+    Unavailable
+        If the units are too few or dependent, or over a tenth of the refits fail.
+
+    References
+    ----------
+    Syring and Martin (2019). Calibrating general posterior credible regions. Biometrika 106,
+    479-486.
+
+    Giordano and Broderick (2023). The Bayesian infinitesimal jackknife for variance.
+    arXiv:2305.06466.
+
+    Examples
+    --------
+    >>> 0.5 < bc.choose_power(fit, model).power < 2
+    True
     """
     check_choice("method", method, ("sandwich", "bootstrap"))
     check_between("level", level, 0, 1)
-    check_count("n_sims", n_sims, 20, 10**6)
-    fitted = FittedModel.of(fit, model)
+    check_count("n_sims", n_sims, MIN_SIMS, 10**6)
+    fitted = FittedModel.of(fit, model, thresholds)
     units, names = Units(fitted, groups=groups), fitted.leading(var_names)
     units.check_independent()
     labels, draws = fitted.varying(names)
-    if units.n < len(labels) + 5:
+    ratios = _sandwich_ratios(units, draws)
+    powers, power = 1 / ratios, float(1 / ratios.mean())
+    samplers: Counter[str] = Counter()
+    if method == "bootstrap":
+        means = dict(zip(labels, draws.mean(axis=1), strict=True))
+        for stage, size in enumerate((max(MIN_SIMS, n_sims // PILOT_DIVISOR), n_sims)):
+            jobs = _bootstrap_jobs(units, power, size, [seed, stage])
+            inflation, used = _inflations(fitted, names, means, level, jobs, executor)
+            powers = power / np.nanquantile(inflation, level, axis=0) ** 2
+            power = float(power / np.nanquantile(inflation, level) ** 2)
+            samplers.update(used)
+    table = pd.DataFrame({"power": powers}, pd.Index(labels, name="parameter"))
+    return Power(
+        power=power,
+        table=table,
+        findings=[_finding(power)],
+        charts=[_chart(table["power"].iloc[:MAX_PLOTTED])],
+        samplers=dict(samplers),
+    )
+
+
+def _sandwich_ratios(units: Units, draws: np.ndarray) -> np.ndarray:
+    """Each element's sandwich variance over its posterior variance."""
+    if units.n < len(draws) + SPARE_UNITS:
         raise Unavailable(
-            f"{units.n} {units.task} are too few to judge {len(labels)} parameters.",
+            f"{units.n} {units.task} are too few to judge {len(draws)} parameters.",
             "Choose fewer with var_names.",
         )
-    pull = units.influences(draws)
-    ratios = pull.var(axis=1) * units.n**2 / (units.n - len(labels))
-    powers, power = 1 / ratios, float(1 / ratios.mean())
-    if method == "bootstrap":
-        for round_, size in enumerate((max(20, n_sims // 5), n_sims)):
-            powers, power = _calibrated(
-                units,
-                names,
-                labels,
-                draws.mean(axis=1),
-                power,
-                level,
-                size,
-                [seed, round_],
-                executor,
-            )
-    return _result(power, pd.DataFrame({"power": powers}, pd.Index(labels, name="parameter")))
+    return units.influences(draws).var(axis=1) * units.n**2 / (units.n - len(draws))
 
 
-def _result(power: float, table: pd.DataFrame) -> Power:
-    message = (
-        f"A power of {number(power)} on the likelihood gives intervals the width that the data "
-        "support"
-    )
-    message += f" ({number(power**-0.5)} times their present width)."
-    advice = f"Refit with bc.temper(fit, model, likelihood={power:.3g}), or mend the noise model."
-    finding = Finding("sensitivity.power", "note", message, advice if power < 0.7 else "", power)
-    shown = table["power"].iloc[:20]
-    chart = interval_chart(
-        "The power that suits each parameter",
-        "Healthy: all are near 1.",
-        "power",
-        shown.index,
-        (shown, shown, shown),
-        [mark("vline", 1, tone="guide")],
-    )
-    return Power(power=power, table=table, findings=[finding], charts=[replace(chart, log_x=True)])
+def _bootstrap_jobs(
+    units: Units, power: float, n_sims: int, seed: list[int]
+) -> list[tuple[Target, list[int]]]:
+    resampled, rng = units.resampler(), np.random.default_rng(seed)
+    return [(replace(resampled(rng), likelihood=power), [*seed, sim]) for sim in range(n_sims)]
 
 
-def _calibrated(
-    units: Units,
+def _inflations(
+    fitted: FittedModel,
     names: list[str],
-    labels: list[str],
-    truth: np.ndarray,
-    power: float,
+    means: dict[str, float],
     level: float,
-    n_sims: int,
-    seed: list[int],
-    executor: Any,
-) -> tuple[np.ndarray, float]:
-    """How much wider the intervals of resampled data must be to hold the original estimate."""
+    jobs: list[tuple[Target, list[int]]],
+    executor: Workers | None,
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """How much wider each refit's intervals must be to hold the fit's means, and its sampler."""
     from bayescheck.refit.config import SamplerConfig
 
-    refitter, rng = units.fitted.refitter, np.random.default_rng(seed)
+    refitter, config = fitted.refitter, SamplerConfig(1, TUNE, DRAWS, min_ess=MIN_ESS)
+    truth, shares = np.array(list(means.values())), [(1 - level) / 2, 0.5, (1 + level) / 2]
 
-    def needed(job: Any) -> np.ndarray:
-        refit = refitter(job[0], job[1], SamplerConfig(1, 200, 600, min_ess=60))
+    def inflation(job: tuple[Target, list[int]]) -> tuple[np.ndarray, str]:
+        refit, reporting = refitter(*job, config), refitter.model.reporting
         if refit.problem:
-            return np.full(len(labels), np.nan)
-        series = refitter.model.reporting.series(
-            refitter.model.reporting.reported(refitter.draws(refit), names)
-        )
-        low, middle, high = np.quantile(
-            [series[label] for label in labels], [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1
-        )
-        return np.abs(truth - middle) / np.where(truth > middle, high - middle, middle - low)
+            return np.full(len(means), np.nan), refit.sampler
+        series = reporting.series(reporting.reported(refitter.draws(refit), names))
+        low, median, high = np.quantile([series[label] for label in means], shares, axis=1)
+        half_width = np.where(truth > median, high - median, median - low)
+        return np.abs(truth - median) / half_width, refit.sampler
 
-    jobs = [
-        (replace(units.resampler()(rng), likelihood=power), [*seed, sim]) for sim in range(n_sims)
-    ]
-    stretch = np.array(list(run_jobs(needed, jobs, "Bootstrap refits", executor)))
-    if np.isnan(stretch).any(axis=1).mean() > 0.1:
+    rows, samplers = zip(*run_jobs(inflation, jobs, "Bootstrap refits", executor), strict=True)
+    if np.isnan(rows).any(axis=1).mean() > MAX_FAILED:
         raise Unavailable(
             "More than a tenth of the bootstrap refits failed.", 'Use method="sandwich".'
         )
-    return power / np.nanquantile(stretch, level, axis=0) ** 2, float(
-        power / np.nanquantile(stretch, level) ** 2
+    return np.array(rows), samplers
+
+
+def _finding(power: float) -> Finding:
+    widening, remedy = power**-0.5, Remedy("temper") if power < LOW_POWER else None
+    message = (
+        f"A power of {number(power)} on the likelihood gives intervals the width that the data "
+        f"support ({number(widening)} times their present width)."
     )
+    advice = f"Refit with bc.temper(fit, model, likelihood={power:.3g}), or mend the noise model."
+    return Finding(
+        "sensitivity.power",
+        "note",
+        message,
+        advice if remedy else "",
+        power,
+        size=widening,
+        remedy=remedy,
+    )
+
+
+def _chart(powers: pd.Series) -> Chart:
+    title, guide = "The power that suits each parameter", mark("vline", 1, tone="guide")
+    chart = interval_chart(
+        title, "Healthy: all are near 1.", "power", powers.index, (powers, powers, powers), [guide]
+    )
+    return replace(chart, log_x=True)

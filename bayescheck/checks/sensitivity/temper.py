@@ -1,34 +1,62 @@
 """Posteriors with the likelihood, or the prior, raised to a power."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
+from bayescheck.checks.sensitivity.tempered_draws import (
+    TemperedDraws,
+    samplers_of,
+    tempered_draws,
+    tempered_target,
+)
+from bayescheck.checks.sensitivity.tempering_path import (
+    conclusion_finding,
+    flipping_power,
+    largest_shift,
+    path_charts,
+)
+from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import ALTERED, SEED, FittedModel
-from bayescheck.checks.shared.quantities import at_each_draw, estimates_chart, interval_table
-from bayescheck.common.charts import Chart, mark
-from bayescheck.common.errors import InputError, Unavailable, check_between, check_choice
+from bayescheck.checks.shared.quantities import (
+    Quantity,
+    at_each_draw,
+    estimates_chart,
+    interval_table,
+)
+from bayescheck.checks.shared.types import Workers
+from bayescheck.common.errors import Unavailable, check_between, check_choice
 from bayescheck.common.findings import Finding
+from bayescheck.common.grading import Consequence, of_fact
 from bayescheck.common.result import Result
-from bayescheck.common.text import listing, number, percent
+from bayescheck.common.text import listing
+from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
-from bayescheck.graph.draws import Draws, take
-from bayescheck.numerics.psis import smooth
-from bayescheck.refit.jobs import run_jobs
-from bayescheck.refit.target import Target
+from bayescheck.graph.draws import Draws
+from bayescheck.graph.opening import ModelLike
 
-GOOD_K = 0.5
+# Roughly even steps in the logarithm, with more below 1, where a misspecified model belongs.
 POWERS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Tempered(Result):
-    """`fit` holds the draws. `method` is "reweight" or "refit"."""
+    """A tempered posterior.
+
+    Attributes
+    ----------
+    fit : DataTree
+        The draws. Its attribute `sampler` names what made them.
+    method : {"reweight", "refit"}
+        How they were made.
+    pareto_k : float
+        The Pareto shape of the importance weights from the original fit.
+    reliable : bool
+        False if the refit failed its convergence checks.
+    """
 
     title = "Tempered posterior"
 
@@ -40,8 +68,17 @@ class Tempered(Result):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class TemperingPath(Result):
-    """`table` has each parameter at each power. `flip` is the power nearest 1 that changes the
-    conclusion, or None; `probability` is the conclusion's posterior probability at each power."""
+    """Estimates over a range of powers.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Each parameter's summary at each power.
+    flip : float or None
+        The power nearest 1 at which the conclusion changes, if there is one.
+    probability : pandas.Series
+        The conclusion's posterior probability at each power.
+    """
 
     title = "Tempering path"
 
@@ -49,100 +86,73 @@ class TemperingPath(Result):
     probability: pd.Series
 
 
-@dataclass(frozen=True)
-class _TemperedDraws:
-    draws: Draws
-    n_chains: int
-    method: str
-    k: float
-    problem: str = ""
-
-
+@checks_order
 def temper(
     fit: FitLike | FittedModel,
-    model: Any = None,
+    model: ModelLike | None = None,
     likelihood: float = 1.0,
     prior: float = 1.0,
     *,
     seed: int = SEED,
-    executor: Any = None,
+    executor: Workers | None = None,
+    thresholds: Thresholds = DEFAULT,
 ) -> Tempered:
-    """Draws from likelihood^a x prior^b: reweighted where that is accurate, else refitted."""
-    fitted = FittedModel.of(fit, model)
-    graph = fitted.need_model("Tempering")
-    (draws,) = _draws(fitted, [_setting(fitted, likelihood, prior)], seed, executor)
-    values = graph.reporting.reported(draws.draws, fitted.variables())
-    tempered = graph.reporting.as_fit(values, draws.n_chains, fitted.fit)
-    tempered.attrs[ALTERED] = f"likelihood power {likelihood:g}, prior power {prior:g}"
-    table = interval_table(
-        graph.reporting.series({name: values[name] for name in fitted.leading()})
-    )
-    findings = _doubts(fitted, draws, prior) or [
-        Finding(
-            "sensitivity.temper", "pass", f"Drawn at {tempered.attrs[ALTERED]}, by {draws.method}."
-        )
-    ]
+    """Draw from the posterior with its likelihood and its top-level priors raised to powers.
+
+    The fit is reweighted where that is accurate; otherwise the model is refitted.
+
+    Parameters
+    ----------
+    fit : DataTree or path
+        The posterior draws.
+    model : pymc.Model or bambi.Model
+        The model that was fitted.
+    likelihood, prior : float, default 1
+        The powers, from 0 up.
+    seed : int, default 0
+        Seeds the refits.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Runs the refits. By default they run on this machine.
+    thresholds : Thresholds, optional
+        The limits to grade against, as in `audit`.
+
+    Returns
+    -------
+    Tempered
+        `fit` holds the draws, and `method` says how they were made.
+
+    References
+    ----------
+    Grünwald and van Ommen (2017). Inconsistency of Bayesian inference for misspecified linear
+    models, and a proposal for repairing it. Bayesian Analysis 12, 1069-1103.
+
+    Examples
+    --------
+    >>> bc.temper(fit, model, likelihood=0.9).method
+    'reweight'
+    """
+    fitted = FittedModel.of(fit, model, thresholds)
+    reporting = fitted.need_model("Tempering").reporting
+    (found,) = tempered_draws(fitted, [tempered_target(fitted, likelihood, prior)], seed, executor)
+    values = reporting.reported(found.draws, fitted.variables())
+    tempered = reporting.as_fit(values, found.n_chains, fitted.fit)
+    powers = f"likelihood power {likelihood:g}, prior power {prior:g}"
+    tempered.attrs.update({ALTERED: powers, "sampler": found.sampler})
+    table = interval_table(reporting.series({name: values[name] for name in fitted.leading()}))
+    drawn = Finding("sensitivity.temper", "pass", f"Drawn at {powers}, by {found.method}.")
     return Tempered(
         fit=tempered,
-        method=draws.method,
-        pareto_k=draws.k,
-        reliable=not draws.problem,
+        method=found.method,
+        pareto_k=found.pareto_k,
+        reliable=not found.problem,
         table=table,
-        findings=findings,
+        findings=_doubts(fitted, found, prior) or [drawn],
         charts=[estimates_chart("Tempered posterior", table)],
+        samplers=samplers_of([found]),
     )
 
 
-def _setting(fitted: FittedModel, likelihood: float, prior: float) -> Target:
-    for name, power in (("likelihood", likelihood), ("prior", prior)):
-        if power != 0:
-            check_between(f"The power of the {name}", power, 0)
-    if likelihood == 0 and (prior == 0 or fitted.need_model("Tempering").roles.improper):
-        raise InputError(
-            "With a flat prior and no likelihood there is no distribution to draw from."
-        )
-    return Target(likelihood=likelihood, prior=prior)
-
-
-def _draws(
-    fitted: FittedModel, targets: Sequence[Target], seed: int, executor: Any
-) -> list[_TemperedDraws]:
-    from bayescheck.refit.config import SamplerConfig
-
-    fitted.check_plain()
-    model, size = fitted.need_model("Tempering"), fitted.fit.n_draws
-    log_prior = model.expressions.log_density(model.roles.named("prior"), fitted.draws)
-    found, jobs = {}, []
-    for position, target in enumerate(targets):
-        weights = smooth(
-            (target.likelihood - 1) * fitted.log_likelihood + (target.prior - 1) * log_prior
-        )
-        # Systematic resampling keeps the draws in order, so their chains still mean something.
-        rows = np.searchsorted(np.cumsum(weights.weights), (np.arange(size) + 0.5) / size)
-        found[position] = _TemperedDraws(
-            take(fitted.draws, np.minimum(rows, size - 1)),
-            fitted.fit.n_chains,
-            "reweight",
-            weights.k,
-        )
-        if weights.k > GOOD_K or weights.ess < 0.75 * size:
-            jobs.append((position, target))
-    if jobs:
-        refitter, config = (
-            fitted.refitter,
-            SamplerConfig(tune=500, draws=2500 if len(targets) == 1 else 1000, min_ess=400),
-        )
-        refits = run_jobs(
-            lambda job: refitter(job[1], [seed, job[0]], config), jobs, "Tempering", executor
-        )
-        for refit, (position, _) in zip(refits, jobs, strict=True):
-            found[position] = _TemperedDraws(
-                refitter.draws(refit), config.chains, "refit", found[position].k, refit.problem
-            )
-    return list(found.values())
-
-
-def _doubts(fitted: FittedModel, draws: _TemperedDraws, prior: float) -> list[Finding]:
+def _doubts(fitted: FittedModel, draws: TemperedDraws, prior: float) -> list[Finding]:
     model = fitted.need_model("Tempering")
     heavy = [
         name
@@ -155,60 +165,96 @@ def _doubts(fitted: FittedModel, draws: _TemperedDraws, prior: float) -> list[Fi
     if draws.problem:
         message = f"The tempered draws cannot be trusted: the refit {draws.problem}."
         advice = "Use a power nearer 1. The tempered posterior may be improper."
-        findings.append(Finding("sensitivity.temper", "fail", message, advice))
+        findings.append(
+            Finding("sensitivity.temper", of_fact(Consequence.INVALID), message, advice)
+        )
     if heavy:
         message = f"At power {prior:g} the heavy-tailed prior of {listing(heavy)} is improper."
         advice = "The posterior is proper only if the data bound it on every side."
-        findings.append(Finding("sensitivity.improper", "warn", message, advice))
+        findings.append(
+            Finding(
+                "sensitivity.improper",
+                of_fact(Consequence.DOUBTFUL),
+                message,
+                advice,
+                variable=heavy[0],
+            )
+        )
     return findings
 
 
+@checks_order
 def temper_path(
     fit: FitLike | FittedModel,
-    model: Any = None,
+    model: ModelLike | None = None,
     *,
     scale: str = "likelihood",
     powers: Sequence[float] = POWERS,
     var_names: Names = None,
-    conclusion: Callable[..., Any] | None = None,
+    conclusion: Quantity | None = None,
     level: float = 0.95,
     seed: int = SEED,
-    executor: Any = None,
+    executor: Workers | None = None,
+    thresholds: Thresholds = DEFAULT,
 ) -> TemperingPath:
-    """Estimates over a range of powers of the "likelihood" or the "prior".
+    """Follow the estimates, and a conclusion, over powers of the likelihood or the prior.
 
-    `conclusion` is a statement about one draw, such as `lambda p: p["slope"] > 0`. It holds at a
-    power if its posterior probability there is at least `level`.
+    Parameters
+    ----------
+    fit : DataTree or path
+        The posterior draws.
+    model : pymc.Model or bambi.Model
+        The model that was fitted.
+    scale : {"likelihood", "prior"}, default "likelihood"
+        What to raise to each power.
+    powers : sequence of float, optional
+        By default nine from 0.1 to 4. A power of 1 is always included.
+    var_names : str or list of str, optional
+        The variables to follow. By default the top-level ones.
+    conclusion : callable, optional
+        A statement about one draw, such as ``lambda p: p["slope"] > 0``.
+    level : float, default 0.95
+        The conclusion holds where its posterior probability is at least this.
+    seed : int, default 0
+        Seeds the refits.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Runs the refits. By default they run on this machine.
+    thresholds : Thresholds, optional
+        The limits to grade against, as in `audit`.
+
+    Returns
+    -------
+    TemperingPath
+        With a `table` of estimates, and the conclusion's `probability` and `flip`.
+
+    References
+    ----------
+    Kallioinen, Paananen, Bürkner and Vehtari (2024). Detecting and diagnosing prior and likelihood
+    sensitivity with power-scaling. Statistics and Computing 34, 57.
+
+    Examples
+    --------
+    >>> path = bc.temper_path(fit, model, powers=[0.9, 1.1], conclusion=lambda p: p["b"] > 0)
+    >>> path.flip is None
+    True
     """
     check_choice("scale", scale, ("likelihood", "prior"))
     check_between("level", level, 0, 1)
-    fitted = FittedModel.of(fit, model)
-    graph, names = fitted.need_model("Tempering"), fitted.leading(var_names)
+    fitted = FittedModel.of(fit, model, thresholds)
     for power in powers:
         check_between("Each power", power, 0)
-    powers = sorted({*map(float, powers), 1.0})
-    targets = [
-        _setting(fitted, **{"likelihood": 1.0, "prior": 1.0, scale: power}) for power in powers
+    powers, names = sorted({*map(float, powers), 1.0}), fitted.leading(var_names)
+    targets = [tempered_target(fitted, **{scale: power}) for power in powers]
+    path = tempered_draws(fitted, targets, seed, executor)
+    sound = {power: one.draws for power, one in zip(powers, path, strict=True) if not one.problem}
+    table, probability = _summaries(fitted, sound, names, conclusion)
+    flip = flipping_power(probability, level) if conclusion else None
+    findings = [
+        conclusion_finding(scale, probability, level, flip)
+        if conclusion
+        else largest_shift(scale, table)
     ]
-    tables, probabilities, failed = {}, {}, []
-    for power, draws in zip(powers, _draws(fitted, targets, seed, executor), strict=True):
-        if draws.problem:
-            failed.append(f"{power:g}")
-            continue
-        values = graph.reporting.reported(draws.draws, fitted.variables() if conclusion else names)
-        tables[power] = interval_table(
-            graph.reporting.series({name: values[name] for name in names})
-        )
-        if conclusion:
-            probabilities[power] = float(
-                np.mean(at_each_draw("conclusion", conclusion, values) != 0)
-            )
-    if not tables:
-        raise Unavailable("No tempered posterior could be sampled.", "Check the fit's convergence.")
-    table, probability = pd.concat(tables, names=["power"]), pd.Series(probabilities, dtype=float)
-    flip = _flip(probability, level) if conclusion else None
-    findings = [_stated(scale, probability, level, flip) if conclusion else _moved(scale, table)]
-    if failed:
+    if failed := [f"{power:g}" for power in powers if power not in sound]:
         message = f"The refits at powers {listing(failed)} failed, and are left out."
         findings.append(
             Finding("sensitivity.path", "skipped", message, "Stay nearer to a power of 1.")
@@ -218,67 +264,21 @@ def temper_path(
         flip=flip,
         probability=probability,
         findings=findings,
-        charts=_path_charts(scale, table, probability, level),
+        charts=path_charts(scale, table, probability, level),
+        samplers=samplers_of(path),
     )
 
 
-def _flip(probability: pd.Series, level: float) -> float | None:
-    """A normal posterior's z-score is linear in the square root of the power."""
-    z = special.ndtri(np.clip(probability.to_numpy(), 1e-4, 1 - 1e-4)) - special.ndtri(level)
-    roots = np.sqrt(probability.index.to_numpy())
-    crossings = [
-        (roots[i] + (roots[i + 1] - roots[i]) * z[i] / (z[i] - z[i + 1])) ** 2
-        for i in np.flatnonzero((z[:-1] >= 0) != (z[1:] >= 0))
-    ]
-    return float(min(crossings, key=lambda power: abs(np.log(power)))) if crossings else None
-
-
-def _stated(scale: str, probability: pd.Series, level: float, flip: float | None) -> Finding:
-    now = probability.loc[1.0]
-    message = (
-        f"The conclusion {'holds' if now >= level else 'does not hold'}: its probability is "
-        f"{percent(now)}."
-    )
-    if flip is None:
-        message += (
-            f" That stays so for powers of the {scale} from {probability.index[0]:g} to "
-            f"{probability.index[-1]:g}."
-        )
-        return Finding("sensitivity.path", "pass" if now >= level else "note", message, value=now)
-    message += f" It flips at a power of {number(flip)} on the {scale}."
-    advice = "Report that the conclusion is this close to flipping."
-    near = 0.5 < flip < 2
-    return Finding(
-        "sensitivity.path", "warn" if near else "note", message, advice if near else "", flip
-    )
-
-
-def _moved(scale: str, table: pd.DataFrame) -> Finding:
-    medians, own = table["median"].unstack(), table.loc[1.0]
-    moves = (medians - own["median"]).abs().max() / own["sd"].where(own["sd"] > 0)
-    message = (
-        f"Over powers of the {scale} from {medians.index[0]:g} to {medians.index[-1]:g}, the "
-        f"median of {moves.fillna(0).idxmax()} moves most: by {number(moves.max())} posterior "
-        "standard deviations."
-    )
-    return Finding("sensitivity.path", "note", message, value=moves.max())
-
-
-def _path_charts(
-    scale: str, table: pd.DataFrame, probability: pd.Series, level: float
-) -> list[Chart]:
-    charts, xlabel = [], f"power of the {scale}"
-    if len(probability):
-        marks = [mark("line", probability.index, probability), mark("hline", y=level, tone="guide")]
-        caption = "Robust: the line stays on one side of the dashed level."
-        charts.append(Chart("The conclusion", caption, xlabel, "probability", marks, log_x=True))
-    for label in table.loc[1.0].index[:4]:
-        own = table.xs(label, level=1)
-        marks = [
-            mark("band", own.index, own["5%"], own["95%"], label="90% interval"),
-            mark("line", own.index, own["median"]),
-            mark("vline", 1, tone="guide"),
-        ]
-        caption = "Healthy: the band changes width with the power, but its centre stays level."
-        charts.append(Chart(f"Tempering {label}", caption, xlabel, str(label), marks, log_x=True))
-    return charts
+def _summaries(
+    fitted: FittedModel, path: dict[float, Draws], names: list[str], conclusion: Quantity | None
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The estimates, and the conclusion's probability, at each power."""
+    if not path:
+        raise Unavailable("No tempered posterior could be sampled.", "Check the fit's convergence.")
+    reporting, tables, probabilities = fitted.need_model("Tempering").reporting, {}, {}
+    for power, draws in path.items():
+        values = reporting.reported(draws, fitted.variables() if conclusion else names)
+        tables[power] = interval_table(reporting.series({name: values[name] for name in names}))
+        if conclusion:
+            probabilities[power] = np.mean(at_each_draw("conclusion", conclusion, values) != 0)
+    return pd.concat(tables, names=["power"]), pd.Series(probabilities, dtype=float)

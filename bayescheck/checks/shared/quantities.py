@@ -10,7 +10,12 @@ from bayescheck.common.charts import Chart, interval_chart
 from bayescheck.common.errors import InputError
 from bayescheck.graph.draws import Draws, count
 
-Quantities = Mapping[str, Callable[..., Any]]
+Quantity = Callable[..., Any]
+Quantities = Mapping[str, Quantity]
+# Rows of an interval plot whose labels stay legible.
+MAX_PLOTTED = 20
+# Two ways to do the same arithmetic agree to this relative error.
+ROUNDING = 1e-9
 
 
 def evaluated(quantities: Quantities, params: Draws) -> dict[str, np.ndarray]:
@@ -24,7 +29,7 @@ def evaluated(quantities: Quantities, params: Draws) -> dict[str, np.ndarray]:
     return series
 
 
-def at_each_draw(name: str, function: Callable[..., Any], params: Draws) -> np.ndarray:
+def at_each_draw(name: str, function: Quantity, params: Draws) -> np.ndarray:
     """The function sees one draw. If two trials show that it can take all at once, it does."""
     size = count(params)
     frozen = {key: np.broadcast_to(values, values.shape) for key, values in params.items()}
@@ -39,16 +44,17 @@ def at_each_draw(name: str, function: Callable[..., Any], params: Draws) -> np.n
             f"{name} asks for {error}, but the variables are {', '.join(params)}."
         ) from error
     try:
-        whole = np.asarray(function(dict(frozen)), dtype=float)
+        vectorised = np.asarray(function(dict(frozen)), dtype=float)
     except (ValueError, TypeError, IndexError):
-        whole = trials[:0]
-    fits = whole.shape == (size, *trials.shape[1:])
-    if fits and np.allclose(whole[[0, size // 2, -1]], trials, rtol=1e-9, atol=0):
-        return whole
+        vectorised = trials[:0]
+    has_shape = vectorised.shape == (size, *trials.shape[1:])
+    if has_shape and np.allclose(vectorised[[0, size // 2, -1]], trials, rtol=ROUNDING, atol=0):
+        return vectorised
     return np.array([one(draw) for draw in range(size)])
 
 
 def interval_table(series: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """The mean, standard deviation, median and 90% interval of each series."""
     draws = np.array(list(series.values()), dtype=float).reshape(len(series), -1)
     with np.errstate(all="ignore"):
         columns = [
@@ -62,6 +68,6 @@ def interval_table(series: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 def estimates_chart(title: str, table: pd.DataFrame) -> Chart:
     """The first rows of an `interval_table`."""
-    shown = table.iloc[:20]
+    shown = table.iloc[:MAX_PLOTTED]
     interval = [shown[column] for column in ("5%", "median", "95%")]
     return interval_chart(title, "Medians and 90% intervals.", "value", shown.index, interval)

@@ -10,7 +10,13 @@ from bayescheck.numerics.counting.experiment import Experiment, likely_counts, l
 MAX_SPENT = 4
 """No total may spend more than this many times the error rate."""
 STEP = 0.1
+"""Standard deviations of the total between the backgrounds at which the rate is summed."""
 REACH = 8
+"""Sums over totals reach this many standard deviations, which leaves out about 1e-15."""
+TUNED_SIGMAS = 5
+"""Totals farther out are too rare to matter, and keep the exact test's threshold."""
+TAIL_TERMS = 400
+"""Terms that are summed of a tail that underflows, where they fall geometrically."""
 
 
 class Discovery:
@@ -27,7 +33,9 @@ class Discovery:
         if experiment.is_known:
             self.known_threshold = int(stats.poisson.isf(rate, experiment.low)) + 1
             return
-        self.totals = likely_counts(experiment.low / self.share, experiment.high / self.share, 5)
+        self.totals = likely_counts(
+            experiment.low / self.share, experiment.high / self.share, TUNED_SIGMAS
+        )
         self.least = self._exact(self.totals)
         self._relax()
 
@@ -87,7 +95,7 @@ class Discovery:
 
 def exact_sigma(experiment: Experiment, on: int, off: int) -> float:
     """From the binomial tail given the total, or the Poisson tail if b is known."""
-    rest = np.arange(on, on + 400)
+    rest = np.arange(on, on + TAIL_TERMS)
     if experiment.is_known:
         tail, terms = special.pdtrc(on - 1, experiment.low), log_poisson(rest, experiment.low)
     else:

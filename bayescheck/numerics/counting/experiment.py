@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
+# The shape of Jeffreys's prior for a Poisson mean.
 PRIOR_SHAPE = 0.5
+# A mixture's components under this share of the largest are lost in rounding.
+NEGLIGIBLE = 1e-14
 
 
 def log_poisson(count: Any, mean: Any) -> np.ndarray:
+    """The Poisson log pmf, without the overhead of `scipy.stats`."""
     return special.xlogy(count, mean) - mean - special.gammaln(count + 1)
 
 
@@ -73,7 +77,7 @@ class SignalPosterior:
         log_weights = np.append(0.0, np.cumsum(steps))
         weights = np.exp(log_weights - log_weights.max())
         self.log_bayes_factor = float(log_weights.max() + np.log((1 - self.q) * weights.sum()))
-        self.counts = np.flatnonzero(weights > 1e-14)
+        self.counts = np.flatnonzero(weights > NEGLIGIBLE)
         self.weights = weights[self.counts] / weights.sum()
 
     def density(self, signal: np.ndarray) -> np.ndarray:

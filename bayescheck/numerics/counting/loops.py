@@ -5,6 +5,9 @@ import math
 import numba
 import numpy as np
 
+# Just over the most that the belt lets a row leave out, which is 0.75.
+MAX_DROPPED = 0.8
+
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -22,17 +25,17 @@ def poisson_rows(means: np.ndarray, firsts: np.ndarray, width: int) -> np.ndarra
 
 
 @compiled
-def _chances(signal: float, c: float, p: float, first: int, size: int) -> np.ndarray:
+def _on_pmf(signal: float, c: float, p: float, first: int, size: int) -> np.ndarray:
     """Of the on counts given the signal. The recurrence soon forgets its rough start."""
-    chances = np.empty(size)
+    pmf = np.empty(size)
     slope = (p * first + signal + c) / (first + 1)
     root = (slope + math.sqrt(max(slope**2 - 4 * signal * p / (first + 1), 0.0))) / 2
     before, now = (1e-100 / root if first else 0.0), 1e-100
     for at in range(size):
-        chances[at] = now
+        pmf[at] = now
         n = first + at
         before, now = now, max(((p * n + signal + c) * now - signal * p * before) / (n + 1), 1e-300)
-    return chances / chances.sum()
+    return pmf / pmf.sum()
 
 
 @compiled
@@ -63,19 +66,19 @@ def peel(
     from_below = np.zeros(dropped.shape, np.int32)
     for row in range(len(c)):
         size = sizes[row]
-        chances = _chances(signal, c[row], p, firsts[row], size)
+        pmf = _on_pmf(signal, c[row], p, firsts[row], size)
         steps = _marginal_steps(q, c[row], p, firsts[row], size)
         low, high, total = 0, size - 1, 0.0
-        gap = np.log(steps[1:]).sum()
-        while low < high and total < 0.8:
+        log_ratio = np.log(steps[1:]).sum()
+        while low < high and total < MAX_DROPPED:
             dropped[row, low + size - 1 - high], from_below[row, low + size - 1 - high] = total, low
-            if math.log(chances[high] / chances[low]) > gap:
-                total += chances[low]
+            if math.log(pmf[high] / pmf[low]) > log_ratio:
+                total += pmf[low]
                 low += 1
-                gap -= math.log(steps[low])
+                log_ratio -= math.log(steps[low])
             else:
-                total += chances[high]
-                gap -= math.log(steps[high])
+                total += pmf[high]
+                log_ratio -= math.log(steps[high])
                 high -= 1
     return dropped, from_below
 
@@ -84,16 +87,16 @@ def peel(
 def misses(
     low: np.ndarray,
     high: np.ndarray,
-    off_chances: np.ndarray,
+    off_pmf: np.ndarray,
     off_spans: np.ndarray,
     on_cdf: np.ndarray,
     on_firsts: np.ndarray,
     knots: np.ndarray,
-    sway: np.ndarray,
+    leverage: np.ndarray,
 ) -> np.ndarray:
     """At each background, the chance of counts outside the limits, or beyond the tables.
 
-    Adds to `sway`, as (background, knot), how much the rows near each knot can change that chance.
+    Adds to `leverage`, as (background, knot), how far the rows near each knot can move it.
     """
     found, last = np.ones(len(on_firsts)), on_cdf.shape[1] - 1
     for at in range(len(found)):
@@ -101,7 +104,7 @@ def misses(
         for row in range(start, stop):
             below, top = min(low[row] - 1 - first, last), min(high[row] - first, last)
             inside = (cdf[top] if top >= 0 else 0.0) - (cdf[below] if below >= 0 else 0.0)
-            held += off_chances[at, row - start] * inside
-            sway[at, knots[row]] += off_chances[at, row - start] * inside * (1 - inside)
+            held += off_pmf[at, row - start] * inside
+            leverage[at, knots[row]] += off_pmf[at, row - start] * inside * (1 - inside)
         found[at] -= held
     return found

@@ -11,7 +11,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from fits import REFERENCE, normal_mean, said, tree
+from fits import REFERENCE, normal_mean, said, straight_line, tree
 from scipy import stats
 
 import bayescheck as bc
@@ -208,3 +208,14 @@ def test_a_fit_that_the_first_release_blinded_is_restored():
 def test_the_examples_in_the_docstrings():
     failed, tried = doctest.testmod(importlib.import_module(bc.blind.__module__))
     assert tried > failed == 0
+
+
+def test_an_audit_reads_the_model_as_its_data_stand():
+    fit, model = straight_line()
+    blinded = bc.blind(fit, "b", SECRET, bc.roles(model, {"a": "group"}))
+    before = blinded.fitted(None, bc.Thresholds())
+    pm.set_data({"x": np.zeros(100)}, model=model)
+    after = blinded.fitted(None, bc.Thresholds())
+    assert after.model.roles.named("group") == ["a"]
+    assert bc.waic(after).elpd == pytest.approx(bc.waic(fit, model).elpd)
+    assert after.model is not before.model

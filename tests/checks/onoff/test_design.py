@@ -14,7 +14,7 @@ FIVE_SIGMA = 2.87e-7
 
 @cache
 def design(ratio=1, background=(1, 150), **options):
-    return bc.OnOff(ratio, background, **options)
+    return bc.OnOff(ratio=ratio, background=background, **options)
 
 
 def test_discovery_starts_at_47_over_a_known_20():

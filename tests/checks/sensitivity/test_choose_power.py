@@ -22,3 +22,5 @@ def test_the_bootstrap_power_agrees():
     found = bc.choose_power(*normal_mean(y), method="bootstrap")
     assert found.power == pytest.approx(1 / y.var(), rel=0.3)
     assert "bc.temper" in said(found)
+    assert found.findings[0].remedy.kind == "temper"
+    assert sum(found.samplers.values()) == 600

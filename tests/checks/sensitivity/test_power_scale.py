@@ -39,3 +39,22 @@ def test_the_error_of_a_sensitivity_is_its_spread_over_seeds():
     for name in ("prior", "likelihood"):
         stated = np.mean([row[f"{name}_mcse"] for row in rows])
         assert np.std([row[name] for row in rows]) == pytest.approx(stated, rel=0.3)
+
+
+def test_thresholds_decide_a_conflict_and_its_finding_names_the_prior():
+    pair = normal_mean(np.random.default_rng(0).normal(4, 1, 30), prior=(0, 0.5))
+    (finding,) = bc.power_scale(*pair).findings
+    assert (finding.variable, finding.remedy) == ("mu", bc.Remedy("widen_prior", "mu"))
+    lenient = bc.Thresholds(sensitivity=2 * finding.size)
+    assert statuses(bc.power_scale(*pair, thresholds=lenient), "sensitivity") == {"pass"}
+
+
+def test_a_very_wide_deterministic_is_measured_only_on_request():
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.Deterministic("wide", mu * np.ones(2001))
+        pm.Normal("y", mu, 1, observed=[0.0])
+    draws = np.random.default_rng(0).normal(0, 0.5**0.5, 400)
+    fit = tree(posterior={"mu": draws, "wide": draws[:, None] * np.ones(2001)})
+    assert list(bc.power_scale(fit, model).table.index) == ["mu"]
+    assert len(bc.power_scale(fit, model, var_names="wide").table) == 2001

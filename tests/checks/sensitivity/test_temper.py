@@ -35,6 +35,7 @@ def test_tempering(outlier, likelihood, prior, method):
     assert np.all(np.abs(summary["mean"] - mean) < 0.05 * sd)
     np.testing.assert_allclose(summary["sd"], sd, rtol=0.05)
     assert found.method == method
+    assert found.samplers == ({found.fit.attrs["sampler"]: 1} if method == "refit" else {})
     with pytest.raises(bc.InputError, match="not the model's own posterior"):
         bc.loo(found.fit, exact.model)
 
