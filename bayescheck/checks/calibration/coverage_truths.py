@@ -61,7 +61,7 @@ def simulation_truths(
     return list(points), list(dict.fromkeys(itertools.chain(*drawn)))
 
 
-def _grid(truth: Truth, shapes: Mapping[str, tuple]) -> list[Mapping[str, Any]]:
+def _grid(truth: object, shapes: Mapping[str, tuple]) -> list[Mapping[str, Any]]:
     if isinstance(truth, Mapping):
         axes = [
             list(value) if shapes.get(name) == () and np.ndim(value) == 1 else [value]
@@ -69,8 +69,7 @@ def _grid(truth: Truth, shapes: Mapping[str, tuple]) -> list[Mapping[str, Any]]:
         ]
         truth = [dict(zip(truth, values, strict=True)) for values in itertools.product(*axes)]
     if (
-        isinstance(truth, str)
-        or not isinstance(truth, Sequence)
+        not isinstance(truth, Sequence)
         or not truth
         or not all(isinstance(t, Mapping) for t in truth)
     ):
