@@ -11,8 +11,8 @@ LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
 def log_density(model, **values):
-    opened = open_model(model)
-    return opened.log_density(list(opened.roles), {k: np.array([v]) for k, v in values.items()})[0]
+    graph, draws = open_model(model), {k: np.array([v]) for k, v in values.items()}
+    return graph.expressions.log_density(list(graph.roles.terms), draws)[0]
 
 
 def check_quantiles(draws, exact):
