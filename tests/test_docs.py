@@ -6,7 +6,7 @@ import pytest
 from fits import ROOT
 
 import bayescheck as bc
-from bayescheck.checks.predictive.misfit.wording import KINDS
+from bayescheck.checks.predictive.misfit.kinds import KINDS
 from bayescheck.common.findings import FAMILIES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

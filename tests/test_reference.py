@@ -94,7 +94,7 @@ def schools(pooling, draws=40_000):
         "complete": {"mu": rng.normal(weight @ y / weight.sum(), weight.sum() ** -0.5, draws)},
         "partial": hierarchy_draws(y, sigma, draws, rng),
     }[pooling]
-    return tree(posterior=posterior), bc.models.pooling(y, sigma, pooling)
+    return tree(posterior=posterior), bc.models.pooling(y, sigma, pooling=pooling)
 
 
 @pytest.mark.parametrize(

@@ -38,3 +38,13 @@ class Check:
     def family(self) -> str:
         """The family of its code."""
         return self.code.partition(".")[0]
+
+
+def plain(check: Callable[[FittedModel], Result]) -> Callable[[FittedModel, AuditOptions], Result]:
+    """A check that needs none of the audit's options."""
+    return lambda fitted, _: check(fitted)
+
+
+def seeded(check: Callable[..., Result]) -> Callable[[FittedModel, AuditOptions], Result]:
+    """A check that needs only the audit's seed."""
+    return lambda fitted, options: check(fitted, seed=options.seed)

@@ -95,3 +95,16 @@ def test_a_check_of_ones_own(healthy):
     report = bc.audit(*healthy, extra=[mean_is_negative])
     assert (report.verdict, report.findings[0].code) == ("fail", "physics.sign")
     assert bc.audit(*healthy, extra=[lambda fit, model: [True]]).verdict == "incomplete"
+
+
+@pytest.mark.parametrize("pair", ["healthy", "overdispersed"])
+def test_each_check_has_the_same_status_alone(pair, request):
+    fit, model = request.getfixturevalue(pair)
+    thresholds = bc.Thresholds(false_alarm=0.2, ess_per_chain=450, sensitivity=0.001)
+    sections = {s.key: s.findings for s in bc.audit(fit, model, thresholds=thresholds).sections}
+    alone = {"predictive": bc.misfit, "sensitivity": bc.power_scale, "prior": bc.prior_predictive}
+    alone |= {
+        key: getattr(bc, key) for key in ("estimates", "convergence", "loo_pit", "loo", "waic")
+    }
+    for key, check in alone.items():
+        assert check(fit, model, thresholds=thresholds).findings == sections[key]

@@ -35,7 +35,7 @@ def p_values_of_the_mean(seed):
 
 def bagged_intervals_cover(seed):
     fit, model = normal_mean(np.random.default_rng([seed, 1]).normal(0, 3, 50), seed=seed)
-    both = (fit, bc.bag(fit, model, 50, seed=seed).fit)
+    both = (fit, bc.bag(fit, model, n_boot=50, seed=seed).fit)
     return [0.05 < float((draws.posterior["mu"] < 0).mean()) < 0.95 for draws in both]
 
 
