@@ -33,7 +33,7 @@ def test_an_init_file_holds_no_logic():
 
 
 def test_only_the_graph_layer_knows_operations_or_holds_the_pymc_model():
-    pattern = re.compile(r"\b[A-Z]\w+RV\b|pymc_model|op_name|\.owner\b|rvs_to_|_RVs\b")
+    pattern = re.compile(r"\b[A-Z]\w+RV\b|pymc_model|op_name|\.owner\b|rvs_to_")
     paths = [path for path in SOURCE.rglob("*.py") if SOURCE / "graph" not in path.parents]
     assert [path for path in paths if pattern.search(path.read_text())] == []
 

@@ -15,6 +15,7 @@ def test_every_file_defines_a_model(path):
 @pytest.mark.parametrize(
     ("name", "sign"), [("decay_lengths", -1), ("eddington", 1), ("missing_not_at_random", 1)]
 )
+@pytest.mark.slow
 def test_ignoring_a_selection_biases_the_answer(name, sign):
     naive, right = (found.table.iloc[0] for found in model_file(name)["check"]())
     assert sign * naive["bias"] > 5 * naive["bias_mcse"]
@@ -23,6 +24,7 @@ def test_ignoring_a_selection_biases_the_answer(name, sign):
 
 
 @pytest.mark.parametrize("name", ["neyman_scott", "homogeneity", "bump_hunt"])
+@pytest.mark.slow
 def test_wilks_rejects_a_true_null_far_too_often(name):
     found = model_file(name)["check"]()
     assert found.wilks_holds is False

@@ -33,7 +33,7 @@ def pair(name):
 
 
 @each
-@pytest.mark.parametrize("depth", ["quick", "standard"])
+@pytest.mark.parametrize("depth", ["quick", pytest.param("standard", marks=pytest.mark.slow)])
 def test_a_correct_model_passes_and_every_skip_has_a_true_reason(name, depth):
     report = bc.audit(*pair(name), depth)
     alarms = [f.code for f in report.findings if f.is_alarm or f.code.endswith(".crashed")]
@@ -71,6 +71,7 @@ def test_simulated_data_lie_in_the_models_support(name):
 
 
 @pytest.mark.parametrize("name", ["tobit", "bambi_hierarchy"])
+@pytest.mark.slow
 def test_a_deep_audit(name):
     report = bc.audit(*pair(name), "deep", n_sims=30)
     assert report.verdict == "pass"

@@ -17,8 +17,8 @@ The sensitivity to a prior is not safe: it is proportional to the distance from 
 """
 MODEL_COLUMNS = ("term", "role")
 """The distributions are left out, since priors are often centred or scaled on the data."""
-SAFE_NUMBERS = ("predictive",)
-"""Sections whose table and values are tests, but whose words and plots quote predictions."""
+SAFE_ADVICE = ("predictive",)
+"""Sections whose remedies are safe. Their tests are not: a prior's pull shows in the residuals."""
 
 
 def redacted(sections: list[Section], blinded: Blinded) -> list[Section]:
@@ -28,9 +28,9 @@ def redacted(sections: list[Section], blinded: Blinded) -> list[Section]:
 
 
 def _section(section: Section, blinded: Blinded) -> Section:
-    words, numbers = section.key in SAFE, section.key in SAFE + SAFE_NUMBERS
-    findings = [_finding(finding, words, numbers) for finding in section.findings]
-    table, charts = section.table if numbers else Table(), section.charts if words else []
+    is_safe = section.key in SAFE
+    findings = [_finding(f, is_safe, section.key in SAFE_ADVICE) for f in section.findings]
+    table, charts = (section.table, section.charts) if is_safe else (Table(), [])
     try:
         if section.key == "model":
             table = _columns(table, MODEL_COLUMNS)
@@ -51,13 +51,12 @@ def _columns(table: Table, names: tuple[str, ...]) -> Table:
     return replace(table, columns=[table.columns[at] for at in kept], rows=rows)
 
 
-def _finding(finding: Finding, words: bool, numbers: bool) -> Finding:
+def _finding(finding: Finding, is_safe: bool, has_safe_advice: bool) -> Finding:
     is_error = finding.code.endswith((".crashed", ".invalid"))
-    is_bland = finding.code == "predictive.fit" or (finding.status == "skipped" and numbers)
-    if (words or is_bland) and not is_error:
+    if not is_error and (is_safe or (has_safe_advice and finding.status == "skipped")):
         return finding
     name = finding.code.partition(".")[2].replace("_", " ").capitalize()
     message = f"{name}: the details are withheld while the fit is blinded."
-    if numbers:
-        return replace(finding, message=message)
+    if has_safe_advice:
+        return replace(finding, message=message, value=None, size=None, direction=0)
     return Finding(finding.code, finding.status, message, trusted=finding.trusted)

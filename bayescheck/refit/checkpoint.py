@@ -22,6 +22,7 @@ LONGEST_HEADER = 10**5
 """Bytes. A header has a few hundred, so a large foreign file is refused without being read."""
 TAG_BYTES = 16
 """The length of the code that authenticates an encrypted result and seeds its key stream."""
+MODELS, ROLES = ("model", "simulator"), "choice of roles"
 
 
 class CheckpointError(InputError):
@@ -37,6 +38,8 @@ class Checkpoint:
     def __init__(self, path: PathLike, run: Mapping[str, Any], secret: bytes | None = None) -> None:
         self.path, self._secret = check_output(path), secret
         self.done: dict[str, Any] = {}
+        overrides = [sorted(getattr(run.get(key), "overrides", {}).items()) for key in MODELS]
+        run = {**run, ROLES: overrides}
         identity = {name: _identity(value, described) for name, value in run.items()}
         unknown = next((why for why in identity.values() if isinstance(why, Unidentified)), None)
         doubt = f"one of the run's functions {unknown}, so a change in it could go unnoticed"
@@ -74,7 +77,8 @@ class Checkpoint:
                 version = head["version"]
                 if head["format"] != FORMAT or version not in (PLAIN_VERSION, ENCRYPTED_VERSION):
                     raise ValueError
-                others = [name for name in run if head["run"].get(name) != identity[name]]
+                saved = {ROLES: identity[ROLES]} | head["run"]  # Older files record no roles.
+                others = [name for name in run if saved.get(name) != identity[name]]
                 whole = [line for line in file if line.endswith(b"\n")]
             self.done = dict(map(json.loads, whole))
         except OSError as error:
@@ -82,7 +86,7 @@ class Checkpoint:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = "it is not a checkpoint that this version of bayescheck can read"
             raise self._refusal(cause) from error
-        self._check_by_source({name: run[name] for name in others}, head["run"])
+        self._check_by_source({name: run[name] for name in others}, saved)
         if version == ENCRYPTED_VERSION:
             self.done = {key: self._decrypted(text) for key, text in self.done.items()}
         if (self._secret and version == PLAIN_VERSION) or not first.endswith(b"\n"):

@@ -15,12 +15,14 @@ REPLACEABLE = (
     r'\s*\{\s*"schema_version":\s*\d+,\s*"verdict":',
     rf"\s*(?i:<!doctype html>)(?s:.*)<title>[^<]*: {_VERDICT}</title>",
     rf"# [^\n]*: {_VERDICT}\r?\n\r?\n",
-    r"\s*[A-Za-z .]{0,80}\s*\Z",
+    r"\s*\Z",
 )
-"""How a report starts as JSON, HTML and Markdown; and a placeholder, blank or one line of words.
+"""How a report starts as JSON, HTML and Markdown; and a blank file.
 
 Data can look like anything, so the files that may be replaced are listed, and not the others.
 """
+PLACEHOLDER, REPORT_SUFFIXES = r"\s*[A-Za-z .]{0,80}\s*\Z", (".html", ".md", ".json")
+"""One line of words is a placeholder only under a report's name; elsewhere it can be code."""
 
 
 def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -59,4 +61,5 @@ def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
 def _is_replaceable(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES).decode(errors="replace")
-    return any(re.match(start, head) for start in REPLACEABLE)
+    is_placeholder = path.suffix.lower() in REPORT_SUFFIXES and re.match(PLACEHOLDER, head)
+    return bool(is_placeholder) or any(re.match(start, head) for start in REPLACEABLE)

@@ -54,7 +54,7 @@ def compare(observations):
 @race("arviz.loo_pit", (100, 2_000, 20_000), 0.02)
 def loo_pit(observations):
     fit = stored(observations, replicates=True)
-    return lambda: bc.loo_pit(fit).pit, lambda: az.loo_pit(fit)["y"]
+    return lambda: bc.loo_pit(fit, draws=4000).pit, lambda: az.loo_pit(fit)["y"]
 
 
 @race("arviz.psense_summary", (10, 2_000, 20_000), 0.002)

@@ -16,7 +16,7 @@ from scipy import stats
 
 import bayescheck as bc
 from bayescheck.common import limits
-from bayescheck.fit import draws, reading
+from bayescheck.fit import inference_data, reading
 
 FILES = REFERENCE / "files"
 Y = np.array([1.1, 0.2, 1.9, -0.4, 0.8, 1.5, 2.3, 0.6])
@@ -65,7 +65,7 @@ def test_current_formats_whole_or_in_pieces(fit, tmp_path, monkeypatch, form, ti
         fit.to_zarr(
             path, zarr_format=form, encoding={"/log_likelihood": {"y": {"chunks": (1, 100, 7)}}}
         )
-    monkeypatch.setattr(draws, "TILE_CELLS", tile)
+    monkeypatch.setattr(inference_data, "TILE_CELLS", tile)
     xr.testing.assert_allclose(bc.loo(path).pointwise, expected.pointwise, rtol=1e-12)
     xr.testing.assert_equal(bc.load(path), fit)
     assert bc.audit(path).verdict == "pass"

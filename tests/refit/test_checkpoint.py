@@ -13,6 +13,7 @@ import xarray as xr
 from fits import REFERENCE, ROOT, normal_mean
 
 import bayescheck as bc
+from bayescheck.graph.opening import open_model
 from bayescheck.refit.checkpoint import Checkpoint
 from bayescheck.refit.function_state import described
 
@@ -194,3 +195,10 @@ def test_a_full_disk_is_reported_and_what_was_saved_resumes(pair, path, monkeypa
     xr.testing.assert_equal(bc.sbc(pair[1], 20, checkpoint=path).ranks, bc.sbc(pair[1], 20).ranks)
     assert path.read_bytes().startswith(whole)
     assert len(path.read_text().splitlines()) == 5
+
+
+def test_other_roles_are_another_run(tmp_path):
+    model, path = normal_mean()[1], tmp_path / "run.jsonl"
+    Checkpoint(path, {"model": open_model(model, {"mu": "group"})})
+    with pytest.raises(bc.InputError, match="another choice of roles"):
+        Checkpoint(path, {"model": open_model(model, {"mu": "prior"})})

@@ -61,6 +61,7 @@ def client():
         yield connected
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_result_when_a_worker_is_killed(pair, local, client, tmp_path):
     path, before = tmp_path / "run.jsonl", set(client.run(os.getpid).values())
 
@@ -76,6 +77,7 @@ def test_a_cluster_gives_the_local_result_when_a_worker_is_killed(pair, local, c
     xr.testing.assert_equal(found.ranks, local.ranks)
 
 
+@pytest.mark.slow
 def test_refits_and_coverage_on_a_cluster(pair, client):
     there, here = (bc.kfold(*pair, k=3, executor=where) for where in (client, None))
     np.testing.assert_array_equal(there.pointwise, here.pointwise)
@@ -83,6 +85,7 @@ def test_refits_and_coverage_on_a_cluster(pair, client):
     assert there.table.equals(here.table)
 
 
+@pytest.mark.slow
 def test_the_command_line_takes_a_scheduler(pair, client, tmp_path):
     pair[0].to_netcdf(tmp_path / "fit.nc")
     (tmp_path / "model.py").write_text("import fits\nmodel = fits.normal_mean()[1]")

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import bayescheck as bc
 from bayescheck.checks.shared.fitted import FittedModel
-from bayescheck.refit import refitter as refits
+from bayescheck.refit import refitter as refitting
 from bayescheck.refit.target import Target
 
 
@@ -36,7 +36,7 @@ def test_both_samplers_draw_a_skewed_posterior(monkeypatch, shortcut):
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=y)
     fit = tree(posterior={"rate": np.random.default_rng(0).gamma(2 + y.sum(), 1 / 9, 4000)})
-    monkeypatch.setattr(refits, "compile_sampler" if shortcut else "MOST_NEARBY", 0)
+    monkeypatch.setattr(refitting, "compiled_sampler" if shortcut else "MAX_METROPOLIS_SIZE", 0)
     draws = bc.temper(fit, model, likelihood=0.25).fit.posterior["rate"]
     levels = [0.025, 0.5, 0.975]
     exact = stats.gamma.ppf(levels, 2 + y.sum() / 4, scale=1 / 3)

@@ -27,7 +27,7 @@ def checks_order[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             if found := _misplaced(name, value):
                 raise InputError(
                     f"Argument {position + 1} is {found}, which does not belong there. The order "
-                    f"is bc.{function.__name__}({', '.join(shown)})."
+                    f"is {function.__name__}({', '.join(shown)})."
                 )
         return function(*args, **kwargs)
 

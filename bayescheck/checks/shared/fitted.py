@@ -18,7 +18,7 @@ from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
 from bayescheck.fit.inference_data import Fit, FitLike, Names, check_size, chosen
 from bayescheck.fit.outcomes import Outcome, stored_outcomes
 from bayescheck.graph.draws import Draws
-from bayescheck.graph.opening import ModelLike, open_model
+from bayescheck.graph.opening import ModelLike, is_model, open_model
 from bayescheck.numerics.pointwise import Pointwise, Tile, summarise
 from bayescheck.refit.target import AS_FITTED
 
@@ -50,6 +50,8 @@ class FittedModel:
         thresholds: Thresholds = DEFAULT,
     ) -> None:
         check_thresholds(thresholds)
+        if is_model(fit):
+            raise InputError("A model was given where the fit belongs. The order is (fit, model).")
         self.fit, self.thresholds = Fit(fit), thresholds
         self.model = None if model is None else open_model(model)
         self.findings: list[Finding] = []

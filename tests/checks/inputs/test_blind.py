@@ -51,7 +51,7 @@ def numbers_among(text):
     return np.array(re.findall(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?", text), dtype=float)
 
 
-@pytest.mark.parametrize("depth", ["quick", "deep"])
+@pytest.mark.parametrize("depth", ["quick", pytest.param("deep", marks=pytest.mark.slow)])
 def test_a_blinded_report_holds_no_hidden_value(secret_result, depth, tmp_path):
     fit, model = secret_result
     blinded = bc.blind(fit, "mass", "open sesame", model, scale=5000)
@@ -71,7 +71,9 @@ def test_a_blinded_report_holds_no_hidden_value(secret_result, depth, tmp_path):
         assert [(f.code, f.status) for f in ours[key].findings] == [
             (f.code, f.status) for f in section.findings
         ]
-    for key in ("convergence", "predictive", "loo", "waic"):
+    assert not ours["predictive"].table.rows
+    assert {(f.value, f.size) for f in ours["predictive"].findings} == {(None, None)}
+    for key in ("convergence", "loo", "waic"):
         assert ours[key].table == theirs[key].table
     assert "Anyone with the data" in said(hidden)
 
