@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace
 
 from bayescheck.graph.expressions import Expression, stabilised
-from bayescheck.graph.likelihood import Likelihood, powered
+from bayescheck.graph.likelihood.base import Likelihood, powered
 from bayescheck.graph.locking import built_once
 from bayescheck.graph.roles import Roles
 from bayescheck.graph.space import UnconstrainedSpace

@@ -43,6 +43,7 @@ class Distribution:
         self.is_discrete = self._variables.is_discrete(name)
         self.is_normal = self._family in ("NormalRV", "MvNormalRV")
         self.is_binomial = self._family in ("BernoulliRV", "BinomialRV")
+        self.is_categorical = self._family in ("BernoulliRV", "CategoricalRV")
         self.is_flat = self._family in FLAT
         self.is_censored = self._family == "CensoredRV"
         self.base = self.rv.owner.inputs[0] if self.is_censored else self.rv
@@ -183,6 +184,15 @@ class Distribution:
     def bounds(self, draws: Draws) -> list[np.ndarray]:
         shape = (count(draws), *self.shape)
         return [np.broadcast_to(_padded(b, len(self.shape)), shape) for b in self._bounds(draws)]
+
+    def simulate(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
+        """New values for each draw, censored at the model's own bounds. Overflow is raised."""
+        values = self._whole(draws, rng)[0]
+        return np.broadcast_to(values, (count(draws), *self.shape))
+
+    @built_once
+    def _whole(self) -> Expression:
+        return Expression(self.expressions, [self.rv])
 
     def replicate(self, sample: Draws, rng: np.random.Generator) -> np.ndarray:
         """New data for each draw, censored as the observed data might have been."""

@@ -12,7 +12,8 @@ from bayescheck.graph.density import Density
 from bayescheck.graph.dependencies import Dependencies
 from bayescheck.graph.distribution import Distribution
 from bayescheck.graph.expressions import Expressions
-from bayescheck.graph.likelihood import Likelihood, read_likelihood
+from bayescheck.graph.likelihood.base import Likelihood
+from bayescheck.graph.likelihood.reading import read_likelihood
 from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.named_dims import lowered
 from bayescheck.graph.reporting import Reporting
@@ -68,7 +69,7 @@ class ModelGraph:
         """The structure of one term of the likelihood."""
         if name not in self._likelihoods:
             own = self.distribution(name) if name in self.variables.observed else None
-            self._likelihoods[name] = read_likelihood(self.expressions, name, own)
+            self._likelihoods[name] = read_likelihood(self.expressions, self.roles, name, own)
         return self._likelihoods[name]
 
     def surrogate(self, two_data_sets: bool, dense: bool) -> SmoothSurrogate | StepSurrogate:

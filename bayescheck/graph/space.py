@@ -16,7 +16,7 @@ class UnconstrainedSpace:
         self.expressions, variables = expressions, expressions.variables
         self.is_smooth = not any(map(variables.is_discrete, variables.free))
         forward = [
-            self._apply("forward", name, expressions.inputs[name]) for name in variables.free
+            self.transformed("forward", name, expressions.inputs[name]) for name in variables.free
         ]
         self._forward = Expression(expressions, forward)
         self.shapes = dict(zip(variables.free, self._shapes(), strict=True))
@@ -25,8 +25,8 @@ class UnconstrainedSpace:
         self.size = ends[-1]
         self.vector = pt.tensor("vector", shape=(self.size,))
 
-    def _apply(self, method: str, name: str, value: Variable) -> Variable:
-        """A transform can depend on other variables, as when one bounds another."""
+    def transformed(self, method: str, name: str, value: Variable) -> Variable:
+        """One of a transform's methods, which can read other variables."""
         rv = self.expressions.variables.pymc_model[name]
         transform = self.expressions.variables.pymc_model.rvs_to_transforms[rv]
         if transform is None:
@@ -59,7 +59,9 @@ class UnconstrainedSpace:
             shape, target = self.shapes[name], self.expressions.inputs[name]
             piece = vector[part].reshape(shape) if shape else vector[part.start]
             piece = piece.astype(target.type.dtype)
-            graphs = [self._apply(method, name, piece) for method in ("backward", "log_jac_det")]
+            graphs = [
+                self.transformed(method, name, piece) for method in ("backward", "log_jac_det")
+            ]
             value, change = clone_replace(graphs, values, rebuild_strict=False)
             values[target] = pt.specify_shape(value, target.type.shape) if value.ndim else value
             jacobian += change.sum()

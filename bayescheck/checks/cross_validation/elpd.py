@@ -107,7 +107,7 @@ class Layout:
             "table": table,
             "pointwise": self.labelled(elpd),
             "pointwise_mcse": self.labelled(mcse),
-            "task": self.units.task,
+            "task": self.units.prediction,
             "parts": self.parts(elpd),
             "observed": {o.name: o.data for o in self.units.outcomes if o.data is not None},
         }

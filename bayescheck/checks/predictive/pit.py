@@ -58,7 +58,7 @@ def _simulated_sums(
 ) -> np.ndarray:
     model, log_cap = fitted.need_model("LOO-PIT"), fitted.summary(outcome).log_cap
     pointwise = model.likelihood(outcome.name).pointwise
-    distribution = model.distribution(outcome.name)
+    distribution = model.likelihood(outcome.name).conditional
 
     def work(block: Draws, rng: np.random.Generator) -> np.ndarray:
         arrays = pointwise(block)[0], distribution.replicate(block, rng)

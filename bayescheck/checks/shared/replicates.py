@@ -30,11 +30,11 @@ def replicate(
     model = fitted.model
     if model is None:
         return _stored(fitted, outcome, max_draws, group)
-    rows, distribution = (
+    rows, likelihood = (
         evenly_spaced(fitted.fit.n_draws, max_draws),
-        model.distribution(outcome.name),
+        model.likelihood(outcome.name),
     )
-    blocks = model.expressions.blocks(distribution.replicate, take(fitted.draws, rows), seed)
+    blocks = model.expressions.blocks(likelihood.replicate, take(fitted.draws, rows), seed)
     return Replicates(np.concatenate(list(blocks)), rows)
 
 

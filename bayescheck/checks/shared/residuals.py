@@ -66,7 +66,7 @@ def residuals(fitted: FittedModel, outcome: Outcome, seed: int) -> Residuals:
     """Randomised quantile residuals (Dunn and Smyth, 1996), given each draw where possible."""
     assert outcome.data is not None
     y = outcome.data.to_numpy().ravel().astype(float)
-    distribution = fitted.model.distribution(outcome.name) if fitted.model else None
+    distribution = fitted.model.likelihood(outcome.name).conditional if fitted.model else None
     if distribution is None or (distribution.event_ndim and not distribution.is_normal):
         return _pooled(fitted, outcome, y, seed)
     draws = some_draws(fitted, len(y))

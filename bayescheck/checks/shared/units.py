@@ -52,6 +52,13 @@ class Units:
             self.codes, self.names = np.split(codes, ends[:-1]), pd.Index(names)
         self.n = int(ends[-1]) if self.names is None else len(self.names)
 
+    @property
+    def prediction(self) -> str:
+        """What a held-out density predicts: `task`, and what each structure conditions on."""
+        model = self.fitted.model
+        own = {model.likelihood(o.name).task for o in self.outcomes} if model else set()
+        return ", ".join([self.task, *sorted(own - {"observations"})])
+
     def labels_of(self, groups: Labels) -> np.ndarray:
         """A label for each scored observation, over all the variables."""
         each = groups if isinstance(groups, Mapping) else {o.name: groups for o in self.outcomes}
@@ -109,7 +116,10 @@ class Units:
         """The posterior that leaves these units out."""
         weights = np.ones(self.n)
         weights[units] = 0
-        return self.weighted(weights)
+        target, model = self.weighted(weights), self.fitted.model
+        if model is None:
+            return target
+        return Target(weights={n: model.likelihood(n).masked(w) for n, w in target.weights.items()})
 
     def resampler(self) -> Callable[[np.random.Generator], Target]:
         """Draws bootstrap weights. It holds no fit, so it is light to send to a worker."""
@@ -126,7 +136,7 @@ class Units:
         self.check_several()
         model = self.fitted.model
         if model and (
-            joint := [o.name for o in self.outcomes if not model.likelihood(o.name).factorises]
+            joint := [o.name for o in self.outcomes if not model.likelihood(o.name).is_exchangeable]
         ):
             raise Unavailable(
                 f"The elements of {listing(joint)} are not independent, so they cannot "

@@ -1,0 +1,138 @@
+"""The density as a list of factors, and which slice of a latent variable each one reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayescheck.graph.draws import Draws, count, evenly_spaced, take
+from bayescheck.graph.expressions import Expression, stabilised
+from bayescheck.graph.model import ModelGraph
+
+# Transforms that map each element by itself, so that one can move while the others stay.
+ELEMENTWISE = (None, "log", "logodds", "interval", "log_exp_m1", "tangent")
+# A dependence can be switched off at one draw, as by an indicator at zero; seldom at all of these.
+PROBED_DRAWS = 4
+# A smaller change in a log density is the rounding of a matrix product.
+ROUNDING = 1e-10
+NONE = -1
+
+
+class Factors:
+    """Every observation's log density, then the elements of each other term that reads `names`."""
+
+    def __init__(self, model: ModelGraph, names: Sequence[str], draws: Draws) -> None:
+        expressions, self.model = model.expressions, model
+        self.probes = take(draws, evenly_spaced(count(draws), PROBED_DRAWS))
+        self.likelihood = model.roles.likelihood
+        self._terms = {name: model.likelihood(name).pointwise for name in self.likelihood}
+        for name in model.roles.terms:
+            if name not in self._terms and expressions.depends_on(expressions.logp[name]) & {
+                *names
+            }:
+                self._terms[name] = expressions.term(name)
+        first = take(draws, slice(1))
+        ends = np.cumsum([term(first)[0].size for term in self._terms.values()]).tolist()
+        self.parts = dict(zip(self._terms, map(slice, [0, *ends], ends), strict=False))
+        self.size = ends[-1]
+
+    def __call__(self, draws: Draws) -> np.ndarray:
+        """As (draw, factor). What is undefined has no probability."""
+        size = count(draws)
+        values = np.hstack([term(draws)[0].reshape(size, -1) for term in self._terms.values()])
+        return np.where(np.isnan(values), -np.inf, values)
+
+
+class Coordinates:
+    """One variable's values on the whole real line; a discrete variable's are its own."""
+
+    def __init__(self, model: ModelGraph, name: str) -> None:
+        self.name, self.shape = name, model.variables.shapes[name]
+        self.is_discrete = model.variables.is_discrete(name)
+        self._is_plain = model.variables.transform(name) is None
+        own, apply = model.expressions.inputs[name], model.space.transformed
+        self._forward = Expression(model.expressions, [apply("forward", name, own)])
+        back = [apply(method, name, own) for method in ("backward", "log_jac_det")]
+        self._backward = Expression(model.expressions, stabilised(back))
+
+    def of(self, draws: Draws) -> np.ndarray:
+        """As (draw, element)."""
+        return self._forward(draws)[0].reshape(count(draws), -1)
+
+    def value(self, coordinates: np.ndarray, draws: Draws) -> tuple[np.ndarray, np.ndarray | None]:
+        """The variable in its own shape, and each element's log Jacobian if it has a transform."""
+        shaped = coordinates.reshape(len(coordinates), *self.shape)
+        if self._is_plain:
+            return shaped, None
+        value, jacobian = self._backward(draws | {self.name: shaped})
+        return value, jacobian.reshape(len(shaped), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """A variable cut into `n` slices so that no factor reads two of them."""
+
+    coordinates: Coordinates
+    n: int
+    of_element: np.ndarray
+    of_factor: np.ndarray
+    """The slice that each factor reads, or `NONE`."""
+
+
+def is_movable(model: ModelGraph, name: str) -> bool:
+    """Whether the variable's elements can be moved one at a time, under a proper density."""
+    variables = model.variables
+    return (
+        variables.size(name) > 0
+        and variables.transform(name) in ELEMENTWISE
+        and not model.distribution(name).is_flat
+    )
+
+
+def slices(factors: Factors, name: str) -> Slices | None:
+    """The finest cut, into elements or along one axis; None if each has a factor that spans it."""
+    coordinates = Coordinates(factors.model, name)
+    for of_element in _cuts(coordinates.shape):
+        if (of_factor := _decoded(factors, coordinates, of_element)) is not None:
+            return Slices(coordinates, int(of_element.max()) + 1, of_element, of_factor)
+    return None
+
+
+def _cuts(shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    yield np.arange(int(np.prod(shape)))
+    if len(shape) > 1:
+        for axis in np.argsort(shape)[::-1]:
+            if 1 < shape[axis] < np.prod(shape):
+                yield np.indices(shape)[axis].ravel()
+
+
+def _decoded(factors: Factors, coordinates: Coordinates, cut: np.ndarray) -> np.ndarray | None:
+    """By group testing: for each binary digit, move the slices that have it, then the others.
+
+    A factor that reads one slice changes in just one of each pair, which spells out that slice.
+    """
+    digits = np.arange(max(1, int(cut.max()).bit_length()))
+    has_digit = (cut >> digits[:, None]) & 1 == 1
+    moved = np.vstack([has_digit, ~has_digit])
+    changed = np.zeros((len(moved), factors.size), dtype=bool)
+    for draw in range(count(factors.probes)):
+        base, *others = _probed(factors, coordinates, moved, draw)
+        changed |= ~np.isclose(others, base, rtol=ROUNDING, atol=ROUNDING)
+    ones, zeros = np.split(changed, 2)
+    if (ones & zeros).any():
+        return None
+    return np.where(changed.any(axis=0), 2**digits @ ones, NONE)
+
+
+def _probed(factors: Factors, coordinates: Coordinates, moved: np.ndarray, draw: int) -> np.ndarray:
+    """The factors at one draw, and then with each set of elements moved."""
+    draws = take(factors.probes, np.full(len(moved) + 1, draw))
+    start = coordinates.of(draws)
+    if coordinates.is_discrete:
+        steps = np.where(start[0] > 0, -1, 1)
+    else:  # Unequal, so that no difference between two elements stays as it was.
+        sizes = np.random.default_rng(draw).uniform(0.05, 0.1, start.shape[1])
+        steps = sizes * (np.abs(start[0]) + (np.abs(start).mean() or 1.0))
+    shifted = start + np.vstack([0 * moved[0], moved]) * steps
+    with np.errstate(all="ignore"):
+        return factors(draws | {coordinates.name: coordinates.value(shifted, draws)[0]})
