@@ -1,5 +1,7 @@
 """The model's variables as one unconstrained vector, where samplers and estimators work."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace
@@ -46,6 +48,14 @@ class UnconstrainedSpace:
         keys = [model.rvs_to_values[rv].name for rv in model.free_RVs]
         return np.concatenate([np.ravel(start[key]) for key in keys], dtype=float)
 
+    @built_once
+    def periodic(self) -> np.ndarray:
+        """Which coordinates are angles, along which the density repeats every 2 pi."""
+        mask = np.zeros(self.size, bool)
+        for name, part in self.parts.items():
+            mask[part] = self.expressions.variables.transform(name) == "circular"
+        return mask
+
     def flatten(self, draws: Draws) -> np.ndarray:
         """The draws as vectors: (draw, coordinate)."""
         pieces = [values.reshape(len(values), -1) for values in self._forward.over(draws)]
@@ -74,7 +84,15 @@ class UnconstrainedSpace:
             self.expressions, stabilised([*values.values(), jacobian]), {"": self.vector}
         )
 
-    def constrain(self, vectors: np.ndarray) -> tuple[Draws, np.ndarray]:
-        """The draws at these vectors, and the log Jacobian there."""
-        *values, jacobian = self._backward.over({"": vectors})
+    def constrain(
+        self,
+        vectors: np.ndarray,
+        data: Mapping[str, np.ndarray] | None = None,
+        draws: Draws | None = None,
+    ) -> tuple[Draws, np.ndarray]:
+        """The draws at these vectors, and the log Jacobian there.
+
+        A transform can read the data: `data` replaces them for all vectors, `draws` for each.
+        """
+        *values, jacobian = self._backward.over({"": vectors} | (draws or {}), given=data)
         return dict(zip(self.expressions.variables.free, values, strict=True)), jacobian

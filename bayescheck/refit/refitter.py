@@ -120,7 +120,7 @@ class Refitter:
     def draws(self, posterior: Posterior, most: int = 10**9) -> Draws:
         """Up to `most` evenly spaced draws, as values of the free variables."""
         rows = evenly_spaced(len(posterior.vectors), most)
-        return self.model.space.constrain(posterior.vectors[rows])[0]
+        return self.model.space.constrain(posterior.vectors[rows], posterior.target.data)[0]
 
 
 @dataclass

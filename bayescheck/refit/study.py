@@ -1,7 +1,7 @@
 """Repeats an experiment: simulate data at a truth, refit, and measure the posterior."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, count, take
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import open_model
-from bayescheck.graph.simulation import simulate_data
+from bayescheck.graph.simulation import drawn_given_data, simulate_experiment
 from bayescheck.refit.checkpoint import Checkpoint
 from bayescheck.refit.config import Initialisation, SamplerConfig
 from bayescheck.refit.jobs import check_interrupt, run_jobs
@@ -113,7 +113,8 @@ class SimulationStudy:
     """No refit starts from its truth, which would hide a sampler that cannot find its way there.
 
     `select` sees each data set, and returns a model to fit, values for the model's `pm.Data`, or
-    None if nothing would be reported.
+    None if nothing would be reported. The source's variables in `held` keep their true values,
+    even if they are drawn given an observed variable.
     """
 
     refitter: Refitter
@@ -124,14 +125,29 @@ class SimulationStudy:
     target: Target = AS_FITTED
     start: Initialisation | None = None
     select: Callable[..., Any] | None = None
+    held: Collection[str] = ()
     _chosen: OrderedDict = field(default_factory=OrderedDict)
+
+    def beside_real_data(self) -> "SimulationStudy":
+        """Each refit sees the real data too, and both data sets share all the variables."""
+        variables = self.source.variables
+        return replace(self, target=Target(extra=variables.observed), held=variables.free)
+
+    def _simulated(self, truths: Draws, seed: Sequence[int]) -> tuple[Draws, np.ndarray]:
+        return simulate_experiment(self.source, truths, np.random.default_rng(seed), self.held)
+
+    def _target(self, data: Draws) -> Target:
+        """A prior reads the first data set. Beside the real data, the truth was drawn given them."""
+        if self.target.extra and drawn_given_data(self.source):
+            return replace(self.target, data=self.target.extra, extra=data)
+        return replace(self.target, data=data)
 
     def warmed(self, truth: Draws, seed: Sequence[int]) -> "SimulationStudy":
         """At a fixed truth the posteriors are alike, so one extra fit gives them all a start."""
-        data, usable = simulate_data(self.source, truth, np.random.default_rng(seed))
+        values, usable = self._simulated(truth, seed)
         if self.select or not usable[0]:
             return self
-        renamed = {self.names[name]: values[0] for name, values in data.items()}
+        renamed = {own: values[name][0] for name, own in self.names.items()}
         pilot = self.refitter(replace(self.target, data=renamed), seed, PILOT)
         dense = self.refitter.start.scale.ndim == 2
         return (
@@ -167,12 +183,10 @@ class SimulationStudy:
     def _batch(self, measure: Measure, job: tuple[Draws, list]) -> tuple[list, Counter]:
         """For each simulation, its measurements or why there are none; and the samplers used."""
         truths, seed = job
-        data, usable = simulate_data(self.source, truths, np.random.default_rng(seed))
+        values, usable = self._simulated(truths, seed)
         samplers: Counter = Counter()
         rows = [
-            self.trial(
-                measure, take(truths | data, slice(row, row + 1)), [*seed, row + 1], samplers
-            )
+            self.trial(measure, take(values, slice(row, row + 1)), [*seed, row + 1], samplers)
             if usable[row]
             else ABSURD
             for row in range(count(truths))
@@ -192,7 +206,7 @@ class SimulationStudy:
                 if choice is None:
                     return UNREPORTED
                 refitter, data = self._selected(choice, data)
-        posterior = refitter(replace(self.target, data=data), seed, self.config, self.start)
+        posterior = refitter(self._target(data), seed, self.config, self.start)
         samplers[posterior.sampler] += 1
         if posterior.problem:
             return posterior.problem

@@ -100,6 +100,7 @@ def calibrated(
     check_choice("calibrate, unless it is True or False,", source, ("posterior", "prior"))
     check_count("n_sims", n_sims, simulations.MIN_SIMS, simulations.MAX_SIMS)
     model = fitted.need_model("A calibrated p-value")
+    simulations.check_repeatable(model)
     largest = max(map(model.variables.size, model.variables.data), default=1)
     kept = int(np.clip(REPLICATED_VALUES // largest, MIN_KEPT, MAX_KEPT))
     study = simulations.experiment(

@@ -174,7 +174,9 @@ def coverage(
     is_fixed = not isinstance(truth, str)
     study = simulations.experiment(model, simulator, draws, draws, fitted, dense=is_fixed)
     study = replace(study, target=Target(likelihood=likelihood), select=select)
-    points, drawn = simulation_truths(study, truth, fitted, n_sims, seed)
+    simulations.check_repeatable(study.source)
+    points, left = simulation_truths(study, truth, fitted, n_sims, seed)
+    drawn = list(dict.fromkeys(name for names in left for name in names))
     tracked = TestQuantities.of(study, points[0], var_names, quantities)
     options = [n_sims, draws, str(seed), levels, interval, likelihood, select, quantities]
     saved = Checkpoint.of(
@@ -187,6 +189,8 @@ def coverage(
     )
     found = []
     for at, truths in enumerate(points):
+        if is_fixed:
+            study = replace(study, held=set(study.source.variables.free).difference(left[at]))
         alike = is_fixed and not drawn and not fitted
         ready = study.warmed(take(truths, slice(1)), [seed, at, 1]) if alike else study
         label = "Coverage" + f" at truth {at + 1}" * (len(points) > 1)

@@ -14,6 +14,7 @@ from bayescheck.common.errors import (
     check_choice,
 )
 from bayescheck.graph.draws import Draws, evenly_spaced, take
+from bayescheck.graph.simulation import drawn_given_data
 from bayescheck.numerics.discrepancy import midranks
 from bayescheck.refit.refitter import Refitter
 from bayescheck.refit.study import SimulationStudy
@@ -28,7 +29,8 @@ type Truth = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 def central_truth(fitted: FittedModel) -> dict[str, np.ndarray]:
     """The top-level parameters at the draw whose most extreme rank is nearest the middle."""
     model = fitted.need_model("Coverage")
-    fixed = [name for name in model.roles.named("prior") if name in model.variables.free]
+    top = set(model.variables.free).difference(drawn_given_data(model))
+    fixed = [name for name in model.roles.named("prior") if name in top]
     if not fixed:
         raise Unavailable(
             "The model has no top-level parameter to fix.", "Call bc.coverage with another truth."
@@ -42,23 +44,23 @@ def central_truth(fitted: FittedModel) -> dict[str, np.ndarray]:
 
 def simulation_truths(
     study: SimulationStudy, truth: Truth, fitted: FittedModel | None, size: int, seed: int
-) -> tuple[list[Draws], list[str]]:
-    """The draws to simulate at for each truth, and the variables that were left to their priors."""
+) -> tuple[list[Draws], list[list[str]]]:
+    """For each truth, the draws to simulate at, and the variables that it left to their priors."""
     own = study.source is study.refitter.model
     if isinstance(truth, str):
         check_choice("truth, unless it gives values,", truth, ("prior", "posterior", "central"))
         if truth == "prior":
             return [
                 from_prior(study.refitter if own else Refitter.cold(study.source), size, seed)
-            ], []
+            ], [[]]
         if fitted is None or not own:
             raise InputError('truth="posterior" needs fit=, and no simulator.')
-        return [simulations.posterior_truths(fitted, size)], []
+        return [simulations.posterior_truths(fitted, size)], [[]]
     rng, grid = np.random.default_rng([seed, 1]), _grid(truth, study.source.reporting.shapes)
     points, drawn = zip(
         *(at_values(study.source, values, size, rng) for values in grid), strict=True
     )
-    return list(points), list(dict.fromkeys(itertools.chain(*drawn)))
+    return list(points), list(drawn)
 
 
 def _grid(truth: object, shapes: Mapping[str, tuple]) -> list[Mapping[str, Any]]:

@@ -1,6 +1,6 @@
 """Simulation-based calibration: does the posterior rank the truth as it ranks its own draws?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -34,7 +34,6 @@ from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.checkpoint import Checkpoint
 from bayescheck.refit.refitter import Refitter
 from bayescheck.refit.study import ABSURD, Measured, Replication, SimulationStudy
-from bayescheck.refit.target import Target
 from bayescheck.refit.truths import from_prior
 
 # Ranks need nearly independent draws (Talts et al., 2018); a refit's ESS is at least an eighth.
@@ -160,7 +159,7 @@ def sbc(
     fitted, thresholds = simulations.optional_fit(fit, model, thresholds)
     study = simulations.experiment(model, simulator, draws, draws // THINNING, fitted)
     if fitted:
-        study = replace(study, target=Target(extra=study.source.variables.observed))
+        study = study.beside_real_data()
         truths = simulations.posterior_truths(fitted, n_sims)
     else:
         own = study.refitter if simulator is None else Refitter.cold(study.source)
@@ -239,6 +238,7 @@ def _result(
     findings = [
         uniformity_finding(table, len(ranks), level, nominal),
         *lost_findings(measured.problems, n_sims),
+        *simulations.fixed_bounds_notes(study.source),
     ]
     if undefined := [label for label in owners if label not in uniform]:
         message = f"{listing(undefined)} could not be ranked: some values are NaN."

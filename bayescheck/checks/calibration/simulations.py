@@ -8,7 +8,7 @@ import numpy as np
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.quantities import Quantities, evaluated
 from bayescheck.common import grading
-from bayescheck.common.errors import InputError
+from bayescheck.common.errors import InputError, Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.grading import Status
 from bayescheck.common.parallel import users_turn
@@ -17,6 +17,7 @@ from bayescheck.common.text import listing, percent
 from bayescheck.common.thresholds import Thresholds, check_thresholds
 from bayescheck.fit.inference_data import FitLike, Names, chosen
 from bayescheck.graph.draws import Draws, count, evenly_spaced, take
+from bayescheck.graph.hidden_bounds import censored_by_outcome
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import ModelLike, open_model
 from bayescheck.refit.config import SamplerConfig
@@ -70,6 +71,33 @@ def experiment(
     fitting, names = receiving(fitting, source)
     refitter = fitted.refitter if fitted and source is fitting else Refitter.cold(fitting, dense)
     return SimulationStudy(refitter, source, names, short_chain(draws), kept)
+
+
+def check_repeatable(source: ModelGraph) -> None:
+    """Refuse where simulated data would not come from the experiment that was run."""
+    if names := censored_by_outcome(source):
+        raise Unavailable(
+            f"The censoring bounds of {listing(names)} were made from the outcome: only the "
+            "censored rows have one. Data simulated at these bounds would be censored less than "
+            "the real data were.",
+            "Give every row the bound at which it would have been censored, such as the end of "
+            "its follow-up.",
+        )
+
+
+def fixed_bounds_notes(source: ModelGraph) -> list[Finding]:
+    """Ranks are uniform under any fixed bounds, so SBC holds, but for another design."""
+    return [
+        Finding(
+            "calibration.censoring",
+            "note",
+            f"Only the censored rows of {name} have a bound, and the simulations keep those "
+            "bounds. So they test the computation, on data that are censored less than yours.",
+            "Give every row the bound at which it would have been censored.",
+            variable=name,
+        )
+        for name in censored_by_outcome(source)
+    ]
 
 
 def posterior_truths(fitted: FittedModel, size: int) -> Draws:
