@@ -6,11 +6,24 @@ import pytest
 from fits import ROOT
 
 import bayescheck as bc
+from bayescheck.auditor.plan import PLAN
 from bayescheck.checks.predictive.misfit.kinds import KINDS
 from bayescheck.common.findings import FAMILIES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = rf"(?:{'|'.join(FAMILIES)})\.[a-z_]+"
+# The codes of the checks that the audit does not run, and those that no one check owns.
+NOT_CHOSEN = {
+    f"{family}.{name}"
+    for family, names in {
+        "input": "invalid blind background",
+        "predictive": "ppp",
+        "loo": "kfold lfo criteria compare evidence bayes_factor",
+        "sensitivity": "power evidence scale decision decision_scaled",
+        "calibration": "set sensitivity tension bag bootstrap lrt wilks",
+    }.items()
+    for name in names.split()
+}
 
 
 def test_the_examples_run(tmp_path, monkeypatch):
@@ -26,6 +39,7 @@ def test_the_manual_lists_exactly_the_codes_in_use():
     source = " ".join(path.read_text() for path in (ROOT / "bayescheck").rglob("*.py"))
     used = set(re.findall(f'"({CODE})"', source)) | {f"predictive.{kind}" for kind in KINDS}
     assert set(re.findall(f"`({CODE})`", (ROOT / "docs/findings.md").read_text())) == used
+    assert {code for check in PLAN for code in check.codes} == used - NOT_CHOSEN
 
 
 def test_every_public_name_is_in_the_reference():

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from bayescheck.auditor.options import DEPTHS, AuditOptions, Depth
+from bayescheck.auditor.options import DEPTHS, AuditOptions, Check, Depth
 from bayescheck.auditor.plan import PLAN
 from bayescheck.auditor.record import versions
 from bayescheck.auditor.redaction import redacted
 from bayescheck.auditor.running import own_check, run_checks
-from bayescheck.auditor.selection import Codes, Selection
+from bayescheck.auditor.selection import Codes, Selection, among
 from bayescheck.auditor.verdict import verdict_of
 from bayescheck.checks.inputs.blind import Blinded
 from bayescheck.checks.shared.arguments import checks_order
@@ -59,9 +59,10 @@ def audit(
     thresholds : Thresholds, optional
         The cut-offs to grade against.
     only : str or list of str, optional
-        The codes, or families of codes, to check.
+        The codes, or families of codes, to check. The verdict is then on those alone, and says so.
     mute : str or list of str, optional
-        Codes or families whose alarms become notes.
+        Codes or families whose alarms become notes. Muted bad input or failed convergence leaves
+        the audit incomplete.
     extra : list of callable, optional
         Your own checks. Each is called as ``check(fit, model)``, and returns a `Finding`, a list
         of them or a `Result`.
@@ -80,7 +81,7 @@ def audit(
     Raises
     ------
     InputError
-        If the fit cannot be read, or the model is not the one that made it.
+        If the fit cannot be read, or the model is not the one that made it, or a code is unknown.
 
     References
     ----------
@@ -105,18 +106,26 @@ def audit(
         else FittedModel(fit, model, thresholds)
     )
     own = [own_check(function) for function in extra]
-    selection = Selection.of(only, mute, bool(own))
-    checks = [check for check in PLAN if DEPTHS.index(check.depth) <= DEPTHS.index(depth)] + own
+    selection = Selection.of(only, mute, PLAN + own)
+    checks = _planned(depth, selection) + own
     check_resumable(checkpoint, depth, fitted.model is not None)
     run = {"model": fitted.model, "setting": ["audit", n_sims, str(seed)]}
     saved = None if checkpoint is None else _checkpoint(checkpoint, fitted, run, blinded)
-    options = AuditOptions(seed, depth != "quick", n_sims, executor, saved)
-    sections = run_checks(checks, fitted, options, selection)
+    options = AuditOptions(seed, depth != "quick", depth, n_sims, executor, saved)
+    sections, has_gap = run_checks(checks, fitted, options, selection)
     sections = redacted(sections, blinded) if blinded else sections
-    verdict = verdict_of(finding for section in sections for finding in section.findings)
+    verdict = verdict_of((f for section in sections for f in section.findings), has_gap)
     about, path = _about(fitted, depth, seed, selection), fitted.fit.path
     title = "Model check" + (f" of {path.name}" if path else "")
     return Report(title, verdict, sections, about, versions(), (path,) if path else ())
+
+
+def _planned(depth: Depth, selection: Selection) -> list[Check]:
+    """The checks of this depth; and deeper ones that alone give a chosen code, to say so."""
+    within = [check for check in PLAN if DEPTHS.index(check.depth) <= DEPTHS.index(depth)]
+    codes = [code for check in within for code in check.codes]
+    beyond = [wanted for wanted in selection.only if not any(among(c, [wanted]) for c in codes)]
+    return [c for c in PLAN if c in within or any(among(code, beyond) for code in c.codes)]
 
 
 def check_resumable(checkpoint: PathLike | None, depth: str, has_model: bool) -> None:
@@ -143,6 +152,7 @@ def _about(fitted: FittedModel, depth: str, seed: int, selection: Selection) -> 
         "seed": str(seed),
         "false-alarm rate": percent(thresholds.false_alarm),
         "thresholds": "" if is_default else repr(thresholds),
+        "only": ", ".join(selection.only),
         "muted": ", ".join(selection.mute),
     }
     return {key: value for key, value in about.items() if value}

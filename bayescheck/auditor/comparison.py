@@ -57,5 +57,5 @@ def comparison_report(
         # Their alarms are already among the comparison's.
         findings = [replace(f, status="note") if f.is_alarm else f for f in own.findings]
         sections.append(replace(own, findings=findings))
-    title, verdict = f"Comparison of {listing(found.table.index)}", verdict_of(found.findings, ())
+    title, verdict = f"Comparison of {listing(found.table.index)}", verdict_of(found.findings)
     return Report(title, verdict, sections, {"seed": str(seed)}, versions())

@@ -19,6 +19,7 @@ class AuditOptions:
 
     seed: int
     refits: bool
+    depth: Depth
     n_sims: int
     executor: Workers | None = None
     checkpoint: Checkpoint | None = None
@@ -26,13 +27,32 @@ class AuditOptions:
 
 @dataclass(frozen=True)
 class Check:
-    """`code` is the code of the finding that says it was skipped."""
+    """`names` has every code that it can give, apart by spaces.
+
+    The first is the code of the finding that says it was skipped. A name without a dot is in the
+    family of the first.
+    """
 
     key: str
     title: str
-    code: str
+    names: str
     run: Callable[[FittedModel, AuditOptions], Result]
     depth: Depth = "quick"
+
+    @property
+    def code(self) -> str:
+        """The code of the finding that says it was skipped."""
+        return self.names.split()[0]
+
+    @property
+    def codes(self) -> list[str]:
+        """Every code that it can give."""
+        return [name if "." in name else f"{self.family}.{name}" for name in self.names.split()]
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the user wrote it, so that its codes are unknown."""
+        return self.family == "own"
 
     @property
     def family(self) -> str:

@@ -10,6 +10,7 @@ from bayescheck.checks.cross_validation.waic import waic
 from bayescheck.checks.inputs.roles import roles
 from bayescheck.checks.predictive.loo_pit import loo_pit_of_each
 from bayescheck.checks.predictive.misfit.check import misfit
+from bayescheck.checks.predictive.misfit.kinds import KINDS
 from bayescheck.checks.predictive.prior_predictive import prior_predictive
 from bayescheck.checks.sensitivity.estimates import estimates
 from bayescheck.checks.sensitivity.power_scale import power_scale
@@ -32,20 +33,27 @@ def _waic(fitted: FittedModel, _: AuditOptions) -> Result:
     return replace(found, charts=[], findings=[f for f in found.findings if f.family != "input"])
 
 
+ESTIMATES = "sensitivity.posterior heavy_tails identifiability uninformed separation"
+CONVERGENCE = (
+    "convergence.rhat ess divergences tree_depth energy length chains nonfinite stuck constant "
+    "copies approximation"
+)
+MISFIT = f"predictive.fit order {' '.join(KINDS)}"
+POWER_SCALING = "sensitivity.prior conflict weak unreliable"
+PRIOR = "sensitivity.prior_predictive"
+COVERAGE = "calibration.coverage failed truth selection"
 PLAN = [
-    Check("model", "The model and its priors", "input.model", _model),
-    Check("estimates", "Estimates", "sensitivity.posterior", plain(estimates)),
-    Check("convergence", "Convergence", "convergence.rhat", plain(convergence)),
-    Check("predictive", "Predictive fit", "predictive.fit", seeded(misfit)),
+    Check("model", "The model and its priors", "input.model roles", _model),
+    Check("estimates", "Estimates", ESTIMATES, plain(estimates)),
+    Check("convergence", "Convergence", CONVERGENCE, plain(convergence)),
+    Check("predictive", "Predictive fit", MISFIT, seeded(misfit)),
     Check("loo_pit", "Leave-one-out calibration", "predictive.loo_pit", seeded(loo_pit_of_each)),
-    Check("loo", "Cross-validation", "loo.elpd", _loo),
+    Check("loo", "Cross-validation", "loo.elpd unreliable influence input.missing", _loo),
     Check("waic", "WAIC", "loo.waic", _waic),
-    Check("sensitivity", "Sensitivity to the priors", "sensitivity.prior", plain(power_scale)),
-    Check(
-        "prior", "What the priors expect", "sensitivity.prior_predictive", seeded(prior_predictive)
-    ),
-    Check("sbc", "Simulation-based calibration", "calibration.sbc", deep.sbc, "deep"),
-    Check("coverage", "Coverage", "calibration.coverage", deep.coverage, "deep"),
-    Check("calibrated", "Calibrated p-values", "calibration.ppp", deep.p_values, "deep"),
-    Check("path", "Tempering path", "sensitivity.path", deep.path, "deep"),
+    Check("sensitivity", "Sensitivity to the priors", POWER_SCALING, plain(power_scale)),
+    Check("prior", "What the priors expect", PRIOR, seeded(prior_predictive)),
+    Check("sbc", "Simulation-based calibration", "calibration.sbc failed prior", deep.sbc, "deep"),
+    Check("coverage", "Coverage", COVERAGE, deep.coverage, "deep"),
+    Check("calibrated", "Calibrated p-values", "calibration.ppp failed", deep.p_values, "deep"),
+    Check("path", "Tempering path", "sensitivity.path temper improper", deep.path, "deep"),
 ]

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from bayescheck.auditor.options import AuditOptions, Check
-from bayescheck.auditor.selection import Selection
+from bayescheck.auditor.selection import Selection, among
+from bayescheck.auditor.verdict import gaps
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.common.errors import InputError, RefitsFailed, Unavailable
 from bayescheck.common.findings import Finding, skipped
@@ -17,48 +18,94 @@ from bayescheck.report.document import Section
 
 # These do not read the draws, so failed convergence does not touch them.
 WITHOUT_DRAWS = ("model", "prior")
+# These run even if they were not chosen, since every other check rests on them.
+FOUNDATIONS = ("model", "convergence")
+# These say nothing at all when the sampler did not record what they read.
+RECORDED = ("convergence.energy", "convergence.tree_depth", "convergence.rhat", "convergence.ess")
 # Characters of an exception to quote. The rest is often a dump of the graph.
 LONGEST_CAUSE = 300
 
 
 def run_checks(
     checks: Sequence[Check], fitted: FittedModel, options: AuditOptions, selection: Selection
-) -> list[Section]:
-    """A section for each check, in their order. Convergence runs first, as the rest rests on it."""
+) -> tuple[list[Section], bool]:
+    """A section for each check, in their order, and whether they leave a needed question open.
+
+    Convergence runs first, as the rest rests on it.
+    """
     done: dict[int, Section] = {}
-    converged = True
+    converged, has_gap = True, False
     for at in sorted(range(len(checks)), key=lambda at: checks[at].key != "convergence"):
         check = checks[at]
-        section = _guarded(check, fitted, options, selection)
-        findings = section.findings
+        section, stopped = _guarded(check, fitted, options, selection)
+        found = section.findings + ([] if stopped else _unrecorded(check, section, selection))
+        open_questions = gaps(check, found, selection)
+        is_named = bool(selection.only) and selection.chooses(check)
+        has_gap |= bool(open_questions) or (stopped and is_named)
+        findings = [
+            selection.muted(f)
+            for f in found
+            if stopped or selection.shows(f) or f in open_questions
+        ]
         if check.key == "convergence":
-            converged = not any(finding.is_failure for finding in findings)
+            converged = not any(finding.is_failure for finding in found)
             options = replace(options, refits=options.refits and converged)
+            if not converged and not any(finding.is_failure for finding in findings):
+                findings.append(_hidden_failure(found))
         elif not converged and check.key not in WITHOUT_DRAWS:
             findings = [finding.distrusted() for finding in findings]
         # Bad input that stops several checks is reported once.
         said = [f for other in done.values() for f in other.findings if f.is_failure]
         again = Finding(check.code, "skipped", "The same bad input stopped this check.")
         done[at] = replace(section, findings=[again if f in said else f for f in findings])
-    return [done[at] for at in sorted(done)]
+    sections = [done[at] for at in sorted(done)]
+    unanswered = _unanswered(checks, sections, selection)
+    return sections + unanswered, has_gap or bool(unanswered)
 
 
 def _guarded(
     check: Check, fitted: FittedModel, options: AuditOptions, selection: Selection
-) -> Section:
+) -> tuple[Section, bool]:
+    """The check's section, and whether it was stopped."""
     try:
-        if not selection.runs(check):
+        if not (selection.chooses(check) or check.key in FOUNDATIONS):
             raise Unavailable("This check was not among those chosen.")
+        if check.depth == "deep" and options.depth != "deep":
+            raise Unavailable("Only a deep audit runs this check.", 'Pass depth="deep".')
         if check.depth == "deep" and not options.refits:
             reason = "Calibration needs a fit that has converged."
             raise Unavailable(reason, "Mend convergence first.")
-        section = Section.of(check.key, check.run(fitted, options), check.title)
+        return Section.of(check.key, check.run(fitted, options), check.title), False
     except CheckpointError:
         raise
     except Exception as error:
-        muting = replace(selection, only=[])
-        return Section(check.key, check.title, muting.shown([_stopped(check, error)]))
-    return replace(section, findings=selection.shown(section.findings))
+        return Section(check.key, check.title, [_stopped(check, error)]), True
+
+
+def _hidden_failure(findings: list[Finding]) -> Finding:
+    failure = next(finding for finding in findings if finding.is_failure)
+    message = f"No verdict can rest on these draws, though this was set aside: {failure.message}"
+    return Finding(failure.code, "skipped", message, failure.advice, trusted=False)
+
+
+def _unrecorded(check: Check, section: Section, selection: Selection) -> list[Finding]:
+    given = {finding.code for finding in section.findings}
+    missing = set(RECORDED).intersection(check.codes, selection.only) - given
+    return [Finding(code, "skipped", "These draws cannot show this.") for code in sorted(missing)]
+
+
+def _unanswered(
+    checks: Sequence[Check], sections: list[Section], selection: Selection
+) -> list[Section]:
+    """A section for the chosen codes that no check declares, and none of the user's own gave."""
+    codes = [code for check in checks for code in check.codes]
+    codes += [finding.code for section in sections for finding in section.findings]
+    findings = [
+        Finding(wanted, "skipped", f"No check gave the code {wanted}.", "Check its spelling.")
+        for wanted in selection.only
+        if not any(among(code, [wanted]) for code in codes)
+    ]
+    return [Section("chosen", "Chosen codes", findings)] if findings else []
 
 
 def _stopped(check: Check, error: Exception) -> Finding:
@@ -88,4 +135,5 @@ def own_check(function: Callable[..., Any]) -> Check:
         return Result(findings=findings)
 
     name = getattr(function, "__name__", "own check")
-    return Check(f"own.{name}", name.replace("_", " ").capitalize(), f"own.{name}", run)
+    code = f"own.{'_'.join(name.split())}"
+    return Check(code, name.replace("_", " ").capitalize(), code, run)

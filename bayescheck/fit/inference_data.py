@@ -34,6 +34,10 @@ STAT_NAMES = {
 }
 # Where other tools keep the terms of the density, when they have no group for them.
 TERM_NAMES = {"log_likelihood": ("log_likelihood", "log_lik"), "log_prior": ("log_prior", "lprior")}
+CHAIN_STATS = ("diverging", "saturated", "depth", "steps", "energy")
+APPROXIMATION_GROUPS = ("fit", "optimizer_result", "pathfinder")
+"""Where pymc-extras keeps the workings of its Laplace and Pathfinder approximations."""
+APPROXIMATION_NAMES = ("advi", "variational", "pathfinder", "laplace")
 TILE_CELLS = 2**23
 """64 MB of doubles: few reads, and little memory."""
 UNCHUNKED_RUN = 2**14
@@ -167,6 +171,25 @@ class Fit:
     def attribute(self, name: str) -> object:
         nodes = [self.tree, *(self.tree.children.get(g) for g in ("posterior", "sample_stats"))]
         return next((n.attrs[name] for n in nodes if n is not None and name in n.attrs), None)
+
+    @cached_property
+    def is_from_chains(self) -> bool:
+        """Whether a Markov chain sampler left its statistics, or its tuning, with the draws."""
+        has_stats = any(self.stat(kind) is not None for kind in CHAIN_STATS)
+        return has_stats or self.attribute("tuning_steps") is not None
+
+    @cached_property
+    def is_approximation(self) -> bool:
+        """Whether the fit shows that an approximation made it. Bare draws show nothing."""
+        keys = ("inference_library", "inference_method", "method", "algorithm")
+        made_by = " ".join(str(self.attribute(key)) for key in keys).lower()
+        # PyMC times every sampler, but not the draws from a variational fit.
+        is_untimed = self.attribute("sampling_time") is None and not self.group("sample_stats")
+        return not self.is_from_chains and (
+            (self.attribute("inference_library") == "pymc" and is_untimed)
+            or any(name in made_by for name in APPROXIMATION_NAMES)
+            or any(group in self.tree.children for group in APPROXIMATION_GROUPS)
+        )
 
     @cached_property
     def r_eff(self) -> float:

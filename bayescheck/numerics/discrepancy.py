@@ -71,15 +71,22 @@ def outlier(z: np.ndarray) -> np.ndarray:
 
 def excess_count(count: float, probabilities: np.ndarray, jitter: np.ndarray) -> np.ndarray:
     """The score of a count of independent events, by a binomial with its mean and variance."""
-    mean = np.maximum(probabilities.sum(axis=1), 1e-100)
-    p = np.clip(np.vecdot(probabilities, probabilities) / mean, 1e-100, 1 - 1e-12)
+    squares = np.vecdot(probabilities, probabilities)
+    return count_scores(count, probabilities.sum(axis=1), squares, jitter)
+
+
+def count_scores(
+    count: float | np.ndarray, mean: np.ndarray, squares: np.ndarray, jitter: np.ndarray
+) -> np.ndarray:
+    """`excess_count`, from the sum of the probabilities and the sum of their squares."""
+    mean = np.maximum(mean, 1e-100)
+    p = np.clip(squares / mean, 1e-100, 1 - 1e-12)
     trials = mean / p
 
-    def at_least(k: float) -> np.ndarray:
+    def at_least(k: float | np.ndarray) -> np.ndarray:
         rest = trials - k + 1
-        return (
-            np.where(rest > 0, special.betainc(k, np.maximum(rest, 1e-9), p), 0) if k else 1 + 0 * p
-        )
+        tail = special.betainc(np.maximum(k, 1), np.maximum(rest, 1e-9), p)
+        return np.where(k > 0, np.where(rest > 0, tail, 0), 1)
 
     tail = at_least(count + 1) + jitter * (at_least(count) - at_least(count + 1))
     exact = -special.ndtri(np.clip(tail, 1e-15, 1 - 1e-15))

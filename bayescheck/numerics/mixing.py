@@ -38,6 +38,18 @@ def bulk(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _rhat(scores), _ess(scores)
 
 
+def bulk_and_folded(draws: np.ndarray) -> np.ndarray:
+    """R-hat and ESS, each with a row for the draws and one for their distances from the median."""
+
+    def work(part: slice) -> np.ndarray:
+        halves = _split(np.ascontiguousarray(draws[part], dtype=float))
+        both = _normal_scores(halves), _folded_scores(halves)
+        return np.array([[measure(scores) for scores in both] for measure in (_rhat, _ess)])
+
+    parts = spans(len(draws), BLOCK_CELLS // draws[0].size)
+    return np.concatenate(list(threaded(work, parts)), axis=2)
+
+
 def mcse(series: np.ndarray) -> float:
     """The Monte Carlo error of the mean of a series, with its chains laid end to end."""
     effective = min(float(ess(series.reshape(1, 1, -1))[0]), series.size)
@@ -49,13 +61,17 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     halves = _split(draws)
     ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
     rhat, ess_bulk = bulk(draws)
-    median = np.median(halves.reshape(len(draws), -1), axis=1)
-    folded = _rhat(_normal_scores(np.abs(halves - median[:, None, None])))
+    folded = _rhat(_folded_scores(halves))
     tails = [
         _ess((halves <= _quantile(ordered, level)[:, None, None]).astype(float))
         for level in TAIL_LEVELS
     ]
     return np.stack([np.fmax(rhat, folded), ess_bulk, np.minimum(*tails)])
+
+
+def _folded_scores(halves: np.ndarray) -> np.ndarray:
+    median = np.median(halves.reshape(len(halves), -1), axis=1)
+    return _normal_scores(np.abs(halves - median[:, None, None]))
 
 
 def _quantile(ordered: np.ndarray, level: float) -> np.ndarray:
@@ -127,11 +143,11 @@ def _geyer_time(rho: np.ndarray) -> np.ndarray:
     return -1 + 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=used) + final
 
 
-def rhat_by_chance(ess_bulk: np.ndarray, chains: int, probability: float) -> np.ndarray:
+def rhat_by_chance(effective: np.ndarray, chains: int, probability: float) -> np.ndarray:
     """The R-hat that well-mixed chains with this ESS exceed with the given probability."""
     freedom = 2 * chains - 1
     excess = special.chdtri(freedom, probability) / freedom - 1
-    return np.sqrt(1 + excess * 2 * chains / ess_bulk)
+    return np.sqrt(1 + excess * 2 * chains / effective)
 
 
 def bfmi(energy: np.ndarray) -> np.ndarray:

@@ -68,13 +68,15 @@ class Document:
             return "The estimates are reliable. Even the best model may misfit: audit it."
         counts = {s: sum(f.status == s for f in self.findings) for s in ("fail", "warn", "skipped")}
         left = f" {plural(counts['skipped'], 'check')} did not run." if counts["skipped"] else ""
+        if "only" in self.about:
+            left = f" Only these were checked: {self.about['only']}."
         warnings = plural(counts["warn"], "warning")
         return {
             "fail": (
                 f"Do not rely on this fit yet: {plural(counts['fail'], 'failure')}, {warnings}."
             ),
             "warn": f"Usable with care: {warnings}.",
-            "incomplete": "No verdict: an essential check could not run, or a check crashed.",
+            "incomplete": "No verdict: a check that it needs could not run, or cannot be trusted.",
             "pass": "No check found a fault.",
         }[self.verdict] + left
 
@@ -83,7 +85,11 @@ class Document:
         """What the reader must see, grouped by cause. The worst finding is first."""
         shown = [f for f in self.findings if f.is_alarm or f.code == "loo.compare"]
         if self.verdict == "incomplete":
-            shown += [finding for finding in self.findings if finding.status == "skipped"]
+            shown += [
+                f
+                for f in self.findings
+                if f.status == "skipped" or (f.code == "input.invalid" and not f.is_alarm)
+            ]
         groups: dict[Any, list[Finding]] = {}
         misfit = next((f.cause for f in shown if f.family == "predictive" and f.cause), "")
         for position, finding in enumerate(shown):

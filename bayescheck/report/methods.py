@@ -25,6 +25,9 @@ REFERENCES = {
     "Vehtari et al., 2021": (
         "Rank-normalization, folding, and localization. Bayesian Analysis 16(2)."
     ),
+    "Yao, Vehtari, Simpson and Gelman, 2018": (
+        "Yes, but did it work? Evaluating variational inference. ICML."
+    ),
     "Yao et al., 2018": (
         "Using stacking to average Bayesian predictive distributions. Bayesian Analysis 13(3)."
     ),
@@ -33,6 +36,10 @@ SENTENCES = {
     "convergence": (
         "Convergence was assessed by rank-normalised split R-hat and by bulk and tail effective "
         "sample sizes (Vehtari et al., 2021), and by the sampler's own diagnostics where stored."
+    ),
+    "approximation": (
+        "The draws were compared with the model's density, by an exchange test and by the Pareto "
+        "k of the posterior over a normal fitted to them (Yao, Vehtari, Simpson and Gelman, 2018)."
     ),
     "predictive": (
         "Fit was tested by posterior predictive discrepancies (Gelman, Meng and Stern, 1996) of "
@@ -69,6 +76,12 @@ SENTENCES = {
 def paragraph(report: Document) -> str:
     opening = f"The checks were run with bayescheck {report.versions.get('bayescheck', '')}."
     ran = [section.key for section in report.sections if section.ran]
+    judged = [f for f in report.findings if f.code == "convergence.approximation"]
+    if judged:  # R-hat says nothing of an approximation.
+        ran = [key for key in ran if key != "convergence"]
+        ran += ["approximation"] * (judged[0].status != "skipped")
+    if "only" in report.about:
+        opening += f" The verdict covers only {report.about['only']}."
     return " ".join([opening, *(text for key, text in SENTENCES.items() if key in ran)])
 
 

@@ -81,7 +81,7 @@ def test_muting_choosing_and_thresholds(healthy, overdispersed):
     assert "Muted (fail)" in said(muted)
     chosen = bc.audit(*overdispersed, only="convergence")
     assert statuses(chosen, "predictive") == {"skipped"}
-    assert chosen.verdict == "incomplete"
+    assert chosen.verdict == "pass"
     assert bc.audit(*healthy, thresholds=bc.Thresholds(ess_per_chain=900)).verdict == "warn"
     with pytest.raises(bc.InputError, match="family"):
         bc.audit(*healthy, mute="predictve")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayescheck.checks.convergence.approximation import approximation
+from bayescheck.checks.convergence.degenerate import copies, frozen, halts
 from bayescheck.checks.convergence.plots import mixing_chart, trace_chart
 from bayescheck.checks.convergence.sampler_statistics import divergences, energy, tree_depth
 from bayescheck.checks.shared.arguments import checks_order
@@ -62,6 +64,9 @@ def convergence(
 ) -> Convergence:
     """Check R-hat, bulk and tail ESS, divergences, tree depth and energy.
 
+    Draws without a sampler's statistics, such as a variational fit's, are also tested against the
+    model's density.
+
     Parameters
     ----------
     fit : DataTree or path
@@ -85,6 +90,9 @@ def convergence(
 
     Betancourt (2017). A conceptual introduction to Hamiltonian Monte Carlo. arXiv:1701.02434.
 
+    Yao, Vehtari, Simpson and Gelman (2018). Yes, but did it work? Evaluating variational
+    inference. ICML.
+
     Examples
     --------
     >>> bool(bc.convergence(fit, model).table["r_hat"].max() < 1.01)
@@ -94,9 +102,9 @@ def convergence(
     table, constants = _diagnose(fitted.fit, fitted.diagnosed(var_names))
     defined = table.dropna()
     divergent, charts = divergences(fitted, defined)
-    findings = [divergent, *_soundness(fitted.fit, table, constants)]
+    faults = _soundness(fitted.fit, table) + _stillness(fitted, table, constants)
+    findings = [divergent, *faults, *_agreement(fitted, defined, faults)]
     if len(defined):
-        findings += [_rhat(fitted, defined), _ess(fitted, defined)]
         ess_aim = ADVISED_CHAINS * fitted.thresholds.ess_per_chain
         charts += [
             trace_chart(fitted.fit, defined),
@@ -106,6 +114,19 @@ def convergence(
     if divergent.is_alarm:
         findings = [replace(f, cause="the posterior's shape") for f in findings]
     return Convergence(findings=findings, table=table[COLUMNS], charts=charts)
+
+
+def _agreement(fitted: FittedModel, table: pd.DataFrame, faults: list[Finding]) -> list[Finding]:
+    """R-hat and ESS, unless the draws are not separate chains on the posterior."""
+    if table.empty:
+        return []
+    if copied := copies(fitted.fit, table):
+        return copied
+    findings = [] if fitted.fit.is_approximation else [_rhat(fitted, table), _ess(fitted, table)]
+    if any(finding.is_failure for finding in faults + findings):
+        return findings
+    judged = approximation(fitted)
+    return judged + [finding for finding in findings if finding.is_alarm or not judged]
 
 
 def unconverged(fits: dict[str, FittedModel]) -> list[Finding]:
@@ -133,10 +154,10 @@ def _failures(fitted: FittedModel) -> list[Finding]:
     return [finding for finding in findings if finding.is_failure]
 
 
-def _diagnose(fit: Fit, names: list[str]) -> tuple[pd.DataFrame, list[str]]:
-    """The diagnostics, `variable` and `row` of each element that varies; and the constants."""
+def _diagnose(fit: Fit, names: list[str]) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """A row for each element that varies; and each variable's constant elements."""
     labels: list[str] = []
-    columns, owners, constants = [np.empty((4, 0))], [], []
+    columns, owners, constants = [np.empty((5, 0))], [], {}
     for name in names:
         draws, own = fit.matrix(name), np.array(fit.labels(name), dtype=object)
         low, high = (extreme(axis=1).astype(float) for extreme in (draws.min, draws.max))
@@ -144,23 +165,25 @@ def _diagnose(fit: Fit, names: list[str]) -> tuple[pd.DataFrame, list[str]]:
         noise = ROUNDING_ERRORS * np.finfo(draws.dtype).eps if draws.dtype.kind == "f" else 0
         with np.errstate(invalid="ignore"):
             constant = finite & (high - low <= noise * np.abs(high))
-        values = np.full((4, len(draws)), np.nan)
+        values = np.full((5, len(draws)), np.nan)
         values[3] = np.arange(len(draws))
         usable = finite & ~constant
         if usable.any() and fit.n_each >= mixing.MIN_DRAWS:
             kept = draws if usable.all() else draws[usable]
-            values[:3, usable] = mixing.diagnose(kept.reshape(-1, fit.n_chains, fit.n_each))
-        constants += list(own[constant])
+            chains = kept.reshape(-1, fit.n_chains, fit.n_each)
+            values[:3, usable], values[4, usable] = mixing.diagnose(chains), halts(chains)
+        if constant.any():
+            constants[name] = list(own[constant])
         labels += list(own[~constant])
         owners += [name] * int(np.sum(~constant))
         columns.append(values[:, ~constant])
     table = pd.DataFrame(
-        np.hstack(columns).T, pd.Index(labels, name="parameter"), [*COLUMNS, "row"]
+        np.hstack(columns).T, pd.Index(labels, name="parameter"), [*COLUMNS, "row", "halts"]
     )
     return table.assign(variable=owners), constants
 
 
-def _soundness(fit: Fit, table: pd.DataFrame, constants: list[str]) -> list[Finding]:
+def _soundness(fit: Fit, table: pd.DataFrame) -> list[Finding]:
     """Faults of the draws that keep the diagnostics from meaning anything."""
     findings, invalid = [], of_fact(Consequence.INVALID)
     broken = table.index[table["r_hat"].isna()]
@@ -183,31 +206,54 @@ def _soundness(fit: Fit, table: pd.DataFrame, constants: list[str]) -> list[Find
                 "convergence.nonfinite", invalid, message, advice, len(broken), variable=broken[0]
             )
         )
-    if table.empty:
-        message = "No parameter ever moves: the sampler is stuck, or the fit has no draws."
-        findings.append(
-            Finding("convergence.stuck", invalid, message, "Check the starting values.")
-        )
-    elif constants:
-        message = f"Left out as constant: {listing(constants)}."
-        findings.append(Finding("convergence.constant", "note", message, value=len(constants)))
-    if fit.n_chains == 1:
+    if fit.n_chains == 1 and not fit.is_approximation:
         message = "There is one chain, split in two for R-hat. That cannot reveal a second mode."
         findings.append(Finding("convergence.chains", "note", message, "Run four chains."))
     return findings
 
 
-def _rhat(fitted: FittedModel, table: pd.DataFrame) -> Finding:
-    """The largest of many R-hats passes 1.01 by chance alone, so the limit allows for that."""
-    thresholds, rhat = fitted.thresholds, table["r_hat"].to_numpy()
+def _stillness(
+    fitted: FittedModel, table: pd.DataFrame, constants: dict[str, list[str]]
+) -> list[Finding]:
+    """A failure for what should move and does not, and a note for the other constants."""
+    code, invalid = "convergence.stuck", of_fact(Consequence.INVALID)
+    advice = "Check the starting values, and that the density and its gradient are finite there."
+    if table.empty:
+        message = "No parameter ever moves: the sampler is stuck, or the fit has no draws."
+        return [Finding(code, invalid, message, advice)]
+    findings, stuck = [], [*frozen(fitted, constants), *table.index[table["halts"] == 1]]
+    if stuck:
+        message = f"The sampler is stuck: in at least one chain, it never moves {listing(stuck)}."
+        findings.append(Finding(code, invalid, message, advice, len(stuck), variable=stuck[0]))
+    known = set(stuck)
+    if rest := [label for own in constants.values() for label in own if label not in known]:
+        message = f"Left out as constant: {listing(rest)}."
+        advice = "" if fitted.model else "Pass the model, to tell a constant from a stuck sampler."
+        findings.append(Finding("convergence.constant", "note", message, advice, len(rest)))
+    return findings
+
+
+def _beyond_chance(fitted: FittedModel, table: pd.DataFrame) -> pd.DataFrame:
+    """The largest of many R-hats passes 1.01 by chance alone, so the limit allows for that.
+
+    The bulk and the folded R-hat each have their own ESS, and so their own limit.
+    """
+    fit, thresholds = fitted.fit, fitted.thresholds
     probability = thresholds.budget("convergence") / (2 * len(table))
-    ess = np.clip(
-        table["ess_bulk"].to_numpy(), min(ADVISED_ESS, fitted.fit.n_draws), fitted.fit.n_draws
-    )
-    limit = np.maximum(
-        thresholds.rhat, mixing.rhat_by_chance(ess, fitted.fit.n_chains, probability)
-    )
-    high = table.iloc[np.flatnonzero(rhat > limit)].sort_values("r_hat", ascending=False)
+    suspects = table[table["r_hat"] > thresholds.rhat]
+    is_high = np.zeros(len(suspects), dtype=bool)
+    for name, at in suspects.groupby("variable").indices.items():
+        draws = fit.matrix(str(name))[suspects["row"].to_numpy(int)[at]]
+        rhat, ess = mixing.bulk_and_folded(draws.reshape(-1, fit.n_chains, fit.n_each))
+        ess = np.clip(ess, min(ADVISED_ESS, fit.n_draws), fit.n_draws)
+        limit = np.maximum(thresholds.rhat, mixing.rhat_by_chance(ess, fit.n_chains, probability))
+        is_high[at] = (rhat > limit).any(axis=0)
+    return suspects[is_high]
+
+
+def _rhat(fitted: FittedModel, table: pd.DataFrame) -> Finding:
+    thresholds, rhat = fitted.thresholds, table["r_hat"].to_numpy()
+    high = _beyond_chance(fitted, table).sort_values("r_hat", ascending=False)
     if high.empty:
         message = f"The chains agree: the largest R-hat of {len(table):,} is {rhat.max():.3f}."
         return Finding("convergence.rhat", "pass", message, value=rhat.max())

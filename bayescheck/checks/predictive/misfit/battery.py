@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from bayescheck.checks.predictive.misfit.rare import RareEvents
 from bayescheck.checks.shared.residuals import Residuals
 from bayescheck.data.covariates import Covariate
 from bayescheck.numerics import discrepancy as stat
@@ -60,6 +61,12 @@ class Test:
         """The p-value, before any allowance for other tests."""
         return float(2 * special.ndtr(-abs(self.z)) if self.two_sided else special.ndtr(-self.z))
 
+    def doubled(self) -> "Test":
+        """The test with twice the p-value, as the better of two."""
+        size = abs(self.z) if self.two_sided else self.z
+        z = -special.ndtri_exp(min(special.log_ndtr(-size) + np.log(2), np.log(0.5)))
+        return replace(self, z=float(z * np.sign(self.z)))
+
     @property
     def columns(self) -> tuple[str, ...]:
         """The covariates involved, apart from those that are no column of the data."""
@@ -84,6 +91,25 @@ class Battery:
             self.is_integer and np.ptp(residuals.replicates) <= 1 and np.ptp(self.y) <= 1
         )
 
+        self.rare = RareEvents.of(residuals, self.is_binary) if self.is_integer else None
+
+    def _mean(self, kind: str, weights: np.ndarray, *against: Covariate) -> Test:
+        """The test for a pattern in the mean, whose weights have length one."""
+        test = self._test(kind, np.vecdot(self.z, weights), *against)
+        return self._with_events(test, self.rare and self.rare.along(weights))
+
+    def _with_events(self, test: Test, events: tuple[float, bool] | None) -> Test:
+        """Events are the whole of a binary outcome. Counts keep the stronger of the two tests."""
+        if events is None:
+            return test
+        scored = replace(test, z=events[0], informative=events[1])
+        if self.is_binary:
+            return scored
+        best = min(test, scored, key=lambda candidate: candidate.p)
+        if test.informative and scored.informative:
+            return best.doubled()
+        return replace(best, informative=test.informative or scored.informative)
+
     def _test(self, kind: str, scores: np.ndarray, *against: Covariate, sides: int = 2) -> Test:
         pooled = self.residuals.pooled
         z, informative = stat.against_replicates(scores) if pooled else stat.combine(scores)
@@ -96,7 +122,7 @@ class Battery:
 
     def tests(self) -> Iterator[Test]:
         """Every test that applies."""
-        yield self._test("bias", self.z.sum(axis=1) / np.sqrt(self.n))
+        yield self._mean("bias", np.full(self.n, self.n**-0.5))
         if not self.is_binary:
             yield self._test("dispersion", stat.dispersion(self.residuals.z), sides=self._sides)
             yield from self.distribution()
@@ -166,26 +192,27 @@ class Battery:
         curve = stat.unit(line * line, line)
         if self.is_binary:
             for weights in (line, curve, stat.unit(line * line * line, line, curve)):
-                yield self._test("calibration", np.vecdot(self.z, weights), named)
+                yield self._mean("calibration", weights, named)
             return
-        yield self._test("trend", np.vecdot(self.z, line), named)
-        yield self._test("curvature", np.vecdot(self.z, curve), named)
+        yield self._mean("trend", line, named)
+        yield self._mean("curvature", curve, named)
         yield self._test("spread", np.vecdot(self._spread, stat.unit(stat.midranks(fitted))), named)
 
     def against(self, covariate: Covariate) -> Iterator[Test]:
         """Tests for a pattern in the residuals' mean or spread against one covariate."""
         n_levels, codes = len(covariate.distinct[0]), covariate.distinct[1]
         if covariate.is_grouping:
-            yield self._test("groups", stat.between_groups(self.z, codes), covariate, sides=1)
+            test = self._test("groups", stat.between_groups(self.z, codes), covariate, sides=1)
+            yield self._with_events(test, self.rare and self.rare.between(codes))
             if not self.is_binary and self.n >= MIN_GROUP_SIZE * n_levels:
                 sizes = stat.between_groups(self._folded, codes)
                 yield self._test("group_spread", sizes, covariate, sides=1)
         if covariate.levels is not None and n_levels > 2:
             return
         line = stat.unit(covariate.values)
-        yield self._test("trend", self.z @ line, covariate)
+        yield self._mean("trend", line, covariate)
         if n_levels > 2:
-            yield self._test("curvature", self.z @ stat.unit(line * line, line), covariate)
+            yield self._mean("curvature", stat.unit(line * line, line), covariate)
         if not self.is_binary:
             ranks = stat.unit(stat.midranks(covariate.values))
             yield self._test("spread", self._spread @ ranks, covariate)
@@ -201,7 +228,7 @@ class Battery:
         lines = [(c, stat.unit(c.values)) for c in numeric]
         for (a, first), (b, second) in itertools.combinations(lines, 2):
             weights = stat.unit(first * second, first, stat.unit(second, first))
-            yield self._test("interaction", self.z @ weights, a, b)
+            yield self._mean("interaction", weights, a, b)
         for group in [c for c in ranked if c.is_grouping][:MAX_GROUPINGS]:
             for covariate in numeric[:MAX_SLOPES]:
                 scores = stat.between_groups(self.z, group.distinct[1], covariate.values)
@@ -226,7 +253,7 @@ class Battery:
         z = self.z[:, np.argsort(self.sequence.values)]
         yield self._test("autocorrelation", stat.lag(z), self.sequence, sides=self._sides)
         yield self._test("shift", stat.shift(z), self.sequence, sides=1)
-        yield self._test("drift", z @ stat.unit(np.arange(self.n, dtype=float)), self.sequence)
+        yield self._mean("drift", stat.unit(stat.midranks(self.sequence.values)), self.sequence)
 
 
 def _excess_spread(residuals: Residuals) -> np.ndarray | float:

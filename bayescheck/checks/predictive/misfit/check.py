@@ -6,6 +6,7 @@ import pandas as pd
 
 from bayescheck.checks.predictive.misfit.causes import by_cause
 from bayescheck.checks.predictive.misfit.findings import (
+    has_power,
     misfit_findings,
     no_misfit,
     significant,
@@ -97,7 +98,9 @@ def misfit(
     subjects, unavailable = observed_subjects(fitted, seed)
     tests = adjust([*subjects, *effect_subjects(fitted, seed)])
     faults = misfit_findings(tests, fitted.thresholds)
-    faulted = {finding.variable for finding in faults}
+    # A test that nearly rejects is no sign that the variable could be checked.
+    faulted = {f.variable for f in faults} - {s.name for s in subjects if not has_power(s)}
+    faulted |= {finding.variable for finding in faults if finding.is_alarm}
     findings = [
         *faults,
         *untested_order(subjects),

@@ -13,6 +13,9 @@ from bayescheck.common.grading import Status
 from bayescheck.common.text import number, p_is, plural
 from bayescheck.common.thresholds import Thresholds
 
+# A judgement: fewer values show nothing of a distribution's shape, and little of its spread.
+FEWEST_VALUES = 4
+
 
 def significant(tests: list[AdjustedTest], thresholds: Thresholds) -> list[AdjustedTest]:
     """The strongest of the tests that reject the model, largest z first."""
@@ -93,17 +96,27 @@ def untested_order(subjects: list[Subject]) -> list[Finding]:
     ]
 
 
+def has_power(subject: Subject) -> bool:
+    """Whether some test could have rejected the model."""
+    return subject.battery.n >= FEWEST_VALUES and any(test.informative for test in subject.tests)
+
+
 def no_misfit(subject: Subject, tests: list[AdjustedTest]) -> Finding:
     """The finding for a variable that no test rejects. It passes only if some test could have."""
     own = [item for item in tests if item.subject is subject]
     n_tests = sum(item.test.informative for item in own)
-    if not n_tests:
+    if not has_power(subject):
         message = (
-            f"{subject.name} has too few values, for so many parameters, to contradict the "
-            "model: no test has any power."
+            f"{subject.name} has too few values or events, for its parameters, to contradict the "
+            "model: no test has enough power."
         )
+        # A lone measurement beside the data, such as a calibration, is all that there can be.
+        is_aside = subject.battery.n < FEWEST_VALUES and any(
+            has_power(item.subject) for item in tests if not item.subject.is_effect
+        )
+        status: Status = "note" if is_aside else "skipped"
         advice = "Check the model on more data."
-        return Finding("predictive.fit", "note", message, advice, variable=subject.name)
+        return Finding("predictive.fit", status, message, advice, variable=subject.name)
     smallest = own[0].p_adjusted
     message = (
         f"No misfit found in {subject.name} by {plural(n_tests, 'test')} on "

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from bayescheck.checks.predictive.misfit.battery import Test
 from bayescheck.checks.predictive.misfit.kinds import KINDS
+from bayescheck.checks.predictive.misfit.sizes import misfit_size
 from bayescheck.checks.predictive.misfit.subjects import Subject
 
 # A judgement: correlated covariates repeat one fault, and the table has them all.
@@ -26,7 +25,7 @@ class AdjustedTest:
     @property
     def size(self) -> float:
         """About how many residual standard deviations the misfit amounts to."""
-        return abs(self.test.z) / np.sqrt(self.subject.battery.n)
+        return float(misfit_size(self.subject.battery, self.test))
 
 
 def adjust(subjects: list[Subject]) -> list[AdjustedTest]:

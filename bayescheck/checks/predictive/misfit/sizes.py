@@ -1,0 +1,36 @@
+"""How large a misfit is, apart from how sure. Rows that hold no information do not dilute it."""
+
+import numpy as np
+from scipy import special
+
+from bayescheck.checks.predictive.misfit.battery import Battery, Test
+
+# The share of correct data sets in which some row, or group, lies further out than chance allows.
+BY_CHANCE = 0.05
+
+
+def misfit_size(battery: Battery, test: Test) -> float:
+    """In residual standard deviations; for rare events, in half the change of the log odds."""
+    rows = battery.rare.effective_rows if battery.rare else battery.n
+    overall = abs(test.z) / np.sqrt(rows)
+    if test.kind == "outlier":
+        return max(overall, np.abs(battery.residuals.typical).max() - _largest(battery.n))
+    if test.kind == "groups":
+        return max(overall, _worst_group(battery, test.against[0].distinct[1]))
+    if test.kind == "trend" and len(test.against[0].distinct[0]) == 2:
+        # Half the difference between the two levels, however few rows one of them has.
+        share = test.against[0].distinct[1].mean()
+        return overall / np.sqrt(4 * share * (1 - share))
+    return overall
+
+
+def _largest(count: int) -> float:
+    """The size that the largest of so many standard normals seldom exceeds."""
+    return -special.ndtri(BY_CHANCE / (2 * count))
+
+
+def _worst_group(battery: Battery, codes: np.ndarray) -> float:
+    """Half the offset of the group that is furthest out, less what chance accounts for."""
+    roots, residuals = np.sqrt(np.bincount(codes)), battery.residuals.typical
+    z = np.bincount(codes, residuals - residuals.mean()) / roots
+    return float(np.max((np.abs(z) - _largest(len(roots))) / roots) / 2)
