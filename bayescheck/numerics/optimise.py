@@ -56,6 +56,22 @@ def maximise(
     return x * scale, value
 
 
+def differenced(
+    function: Callable[[np.ndarray, np.ndarray], np.ndarray], steps: np.ndarray
+) -> Objective:
+    """The function with its central differences, as (vector, coordinate, ...), from one call."""
+    offsets = np.vstack([0 * steps, np.diag(steps), -np.diag(steps)])
+
+    def evaluate(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = function((x[:, None] + offsets).reshape(-1, len(steps)), rows.repeat(len(offsets)))
+        values = values.reshape(len(x), len(offsets), *values.shape[1:])
+        up, down = np.split(values[:, 1:], 2, axis=1)
+        with np.errstate(invalid="ignore"):
+            return values[:, 0], (up - down) / (2 * steps.reshape(-1, *[1] * (values.ndim - 2)))
+
+    return evaluate
+
+
 def _updated(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
     """The BFGS update of the inverse Hessian. Where the objective is convex, it is doubled."""
     curvature = np.vecdot(step, change)

@@ -9,9 +9,15 @@ from bayescheck.common.errors import Unavailable
 from bayescheck.common.parallel import spans, threaded
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, count, evenly_spaced, gathered, take
+from bayescheck.graph.latent.search import latent_names
 from bayescheck.graph.model import ModelGraph
-from bayescheck.numerics.optimise import Objective, maximise
+from bayescheck.graph.simulation import forward_prior
+from bayescheck.graph.support import Support
+from bayescheck.numerics.barrier import Region, maximise_within
+from bayescheck.numerics.optimise import Objective, differenced
 from bayescheck.refit.config import Initialisation
+from bayescheck.refit.integrated import IntegratedLikelihood, likelihood_inputs, needs_integration
+from bayescheck.refit.latent_draws import with_latent_values
 from bayescheck.refit.target import AS_FITTED, Target
 
 # A judgement: each optimisation starts from the best of this many candidates.
@@ -20,6 +26,10 @@ CANDIDATES = 16
 PLATEAU_DISTANCE = 4
 # Posterior draws or guesses that supply the candidates and the scale, to about 4%.
 POOL = 400
+# The spreads of the guesses, on the unconstrained scale.
+DISTANCES = (0.1, 0.5, 1.0, 2.0)
+# An integrated likelihood is differenced over this share of the scale, above its quadrature's noise.
+STEP = 1e-3
 
 
 class Maxima(NamedTuple):
@@ -30,30 +40,63 @@ class Maxima(NamedTuple):
 
 
 class Maximiser:
-    """Maximises the likelihood for many targets at once, from posterior draws or from guesses."""
+    """Maximises the likelihood for many targets at once, from posterior draws or from guesses.
+
+    Priors only set the parameters' ranges. If the likelihood reads latent values, it is
+    `integrated` over them, and the vectors hold the other parameters alone.
+    """
 
     def __init__(self, model: ModelGraph, draws: Draws | None = None) -> None:
-        if latent := model.roles.effects or not model.space.is_smooth:
-            effects = "discrete variables" if latent is True else f"effects ({listing(latent)})"
+        self.model, self._latent = model, latent_names(model)
+        variables, parts = model.variables, model.space.parts
+        if discrete := [
+            n for n in variables.free if variables.is_discrete(n) and n not in self._latent
+        ]:
             raise Unavailable(
-                f"The model has {effects}, so it has no plain maximum-likelihood estimate or count "
-                "of parameters.",
-                "Integrate them out, as pm.BetaBinomial or pm.Mixture does; or use LOO.",
+                f"The model has discrete variables ({listing(discrete)}), so it has no plain "
+                "maximum-likelihood estimate or count of parameters.",
+                "Integrate them out, as pm.Mixture does; or use LOO.",
             )
-        self.model = model
-        vectors = (
-            _guesses(model)
-            if draws is None
-            else model.space.flatten(take(draws, evenly_spaced(count(draws), POOL)))
-        )
-        self.vectors = vectors[np.isfinite(vectors).all(axis=1)]
+        self._support = Support(model, self._latent)
+        whole = self._starting_points(draws)
+        self.integrated: IntegratedLikelihood | None = None
+        columns = np.arange(model.space.size)
+        if needs_integration(model):
+            distances = np.abs(whole - np.median(whole, axis=0)).sum(axis=1)
+            trial = whole if draws else whole[np.argsort(distances)[:CANDIDATES]]
+            self.integrated = IntegratedLikelihood(model, model.space.constrain(trial)[0])
+            columns = self.integrated.columns
+        self.vectors = whole[:, columns]
         self.scale = Initialisation.around(self.vectors, dense=False).scale
-        self.bounded = np.zeros(model.space.size, dtype=bool)
-        for name, part in model.space.parts.items():
-            self.bounded[part] = model.variables.transform(name) is not None
-        used = set().union(*(model.dependencies.parents(name) for name in model.roles.likelihood))
-        parts = [model.space.parts[name] for name in used - set(model.roles.named("imputed"))]
-        self.n_parameters = sum(part.stop - part.start for part in parts)
+        bounded = np.zeros(model.space.size, dtype=bool)
+        for name, part in parts.items():
+            bounded[part] = variables.transform(name) is not None
+        self.bounded = bounded[columns]
+        used = likelihood_inputs(model).difference(self._latent)
+        self.n_parameters = sum(parts[name].stop - parts[name].start for name in used)
+        if self.integrated and draws is None:
+            self._integrate_near_optimum()
+
+    def _starting_points(self, draws: Draws | None) -> np.ndarray:
+        space = self.model.space
+        vectors = (
+            _guesses(self.model)
+            if draws is None
+            else space.flatten(take(draws, evenly_spaced(count(draws), POOL)))
+        )
+        vectors = vectors[np.isfinite(vectors).all(axis=1)]
+        vectors = vectors[self._support.contains(space.constrain(vectors)[0])]
+        if len(vectors) < len(DISTANCES):
+            raise Unavailable(
+                "The prior rules out the points from which the likelihood would be maximised.",
+                "Pass a fit with the model, or set initval inside the allowed range.",
+            )
+        return vectors
+
+    def _integrate_near_optimum(self) -> None:
+        """A rule of integration that suits the guesses may be too coarse where it matters."""
+        near = self(starts=len(DISTANCES)).vectors.repeat(CANDIDATES, axis=0)
+        self.integrated = IntegratedLikelihood(self.model, self.draws(near))
 
     def __call__(self, targets: Sequence[Target] = (AS_FITTED,), starts: int = 1) -> Maxima:
         """The highest of the maxima reached from a few good starts."""
@@ -65,6 +108,8 @@ class Maximiser:
 
     def objective(self, targets: Sequence[Target]) -> Objective:
         """The log-likelihood and its gradient, at one vector for each of the chosen targets."""
+        if self.integrated:
+            return differenced(self.integrated.under(targets), STEP * self.scale)
         arguments = [self.model.density.arguments(target) for target in targets]
         stacked = {name: np.array([each[name] for each in arguments]) for name in arguments[0]}
         varying = {name: values for name, values in stacked.items() if (values != values[0]).any()}
@@ -75,16 +120,15 @@ class Maximiser:
 
     def _optimise(self, targets: Sequence[Target], starts: int) -> Maxima:
         objective, rows = self.objective(targets), np.arange(len(targets))
+        value = self.integrated.under(targets) if self.integrated else lambda *at: objective(*at)[0]
         candidates = self.vectors[np.arange(CANDIDATES * starts) * 7 % len(self.vectors)]
-        values = np.array(
-            [objective(np.tile(candidate, (len(rows), 1)), rows)[0] for candidate in candidates]
-        )
+        values = np.array([value(np.tile(each, (len(rows), 1)), rows) for each in candidates])
         best = np.nan_to_num(values, nan=-np.inf).reshape(starts, CANDIDATES, -1).argmax(axis=1)
         initial = candidates[best + CANDIDATES * np.arange(starts)[:, None]].reshape(
             -1, len(self.scale)
         )
         target_of = np.tile(rows, starts)
-        optima, maxima = maximise(lambda x, at: objective(x, target_of[at]), initial, self.scale)
+        optima, maxima = self._maximise(lambda x, at: objective(x, target_of[at]), initial)
         # Near a bound the objective is too flat to optimise, but its gradient keeps its sign.
         moved = optima - initial
         stranded = (
@@ -94,18 +138,53 @@ class Maximiser:
         )
         if len(again := np.flatnonzero(stranded.any(axis=1))):
             back = np.where(stranded, initial + np.sign(moved), optima)[again]
-            found = maximise(lambda x, at: objective(x, target_of[again[at]]), back, self.scale)
+            back = np.where(
+                self._support.contains(self.values(back))[:, None], back, initial[again]
+            )
+            found = self._maximise(lambda x, at: objective(x, target_of[again[at]]), back)
             higher = found[1] > maxima[again]
             optima[again[higher]], maxima[again[higher]] = found[0][higher], found[1][higher]
         highest = maxima.reshape(starts, -1).argmax(axis=0) * len(rows) + rows
         return Maxima(optima[highest], maxima[highest])
 
-    def draws(self, vectors: np.ndarray) -> Draws:
-        """The free variables at these unconstrained vectors."""
-        return self.model.space.constrain(np.atleast_2d(vectors))[0]
+    def _maximise(self, objective: Objective, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        region = Region(
+            lambda x: self._support.contains(self.values(x)),
+            lambda x: self._support.margins(self.values(x)),
+        )
+        optima, maxima = maximise_within(objective, starts, self.scale, region)
+        if np.isnan(maxima).any():
+            raise Unavailable(
+                "The likelihood is highest where the prior is zero, and the edge of the prior's "
+                "range cannot be read from the model.",
+                "Write the constraint as an inequality, or as a truncated distribution.",
+            )
+        return optima, maxima
+
+    def values(self, vectors: np.ndarray) -> Draws:
+        """The parameters at these vectors. The latent values beside them are placeholders."""
+        vectors = np.atleast_2d(vectors)
+        if self.integrated:
+            return self.integrated.draws(vectors)
+        return self.model.space.constrain(vectors)[0]
+
+    def draws(self, vectors: np.ndarray, seed: int = 0) -> Draws:
+        """The free variables at these vectors, with latent values drawn given those and the data."""
+        values, rng = self.values(vectors), np.random.default_rng(seed)
+        return with_latent_values(self.model, values, rng) if self.integrated else values
+
+    def truths(self, vector: np.ndarray, size: int, rng: np.random.Generator) -> Draws:
+        """What to simulate new data sets from: these parameters, and fresh latent values."""
+        values = take(self.values(vector), np.zeros(size, dtype=int))
+        if not self.integrated:
+            return values
+        fixed = {name: values[name] for name in self.integrated.parameters}
+        return forward_prior(self.model, size, rng, fixed)
 
 
 def _guesses(model: ModelGraph) -> np.ndarray:
-    """Around where PyMC would start, at several distances."""
+    """Around where PyMC would start, at several distances. Discrete values stay there."""
     steps = np.random.default_rng(0).standard_normal((POOL, model.space.size))
-    return model.space.origin + steps * np.resize([0.1, 0.5, 1.0, 2.0], (POOL, 1))
+    for name in filter(model.variables.is_discrete, model.variables.free):
+        steps[:, model.space.parts[name]] = 0
+    return model.space.origin + steps * np.resize(DISTANCES, (POOL, 1))

@@ -11,9 +11,9 @@ from scipy import special
 from bayescheck.checks.calibration.simulations import TOLERATED, lost_findings, short_chain
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import ALTERED, SEED, FittedModel
+from bayescheck.checks.shared.independent import IntegratedUnits, parameter_names, resampling_units
 from bayescheck.checks.shared.quantities import interval_table
 from bayescheck.checks.shared.types import Labels, Workers
-from bayescheck.checks.shared.units import Units
 from bayescheck.common import grading
 from bayescheck.common.charts import Chart, interval_chart, mark
 from bayescheck.common.errors import check_count
@@ -25,6 +25,7 @@ from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.draws import evenly_spaced
 from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.jobs import run_jobs
+from bayescheck.refit.latent_draws import with_latent_values
 from bayescheck.refit.study import account
 
 CODE = "calibration.bag"
@@ -46,7 +47,7 @@ class Bagged(Result):
     table : pandas.DataFrame
         The bagged estimates. Their `variance_ratio` is about 2 for a sound model.
     fit : xarray.DataTree
-        The pooled draws.
+        The pooled draws. Latent values are drawn given each draw's parameters and the real data.
     n_failed : int
         The refits that failed.
     reliable : bool
@@ -84,6 +85,7 @@ def bag(
         The number of refits.
     groups : str or array-like, optional
         A label for each observation, or the name of such data. Whole groups are then resampled.
+        A model's own groups are the default, with their effects integrated out.
     var_names : str or list of str, optional
         The default is the leading parameters.
     seed : int, default 0
@@ -110,10 +112,9 @@ def bag(
     """
     check_count("n_boot", n_boot, 10, 10**5)
     fitted = FittedModel.of(fit, model, thresholds)
-    opened, names = fitted.need_model("Bagging"), fitted.leading(var_names)
-    units, refitter = Units(fitted, groups=groups), fitted.refitter
-    units.check_independent()
-    resampler = units.resampler()
+    opened, names = fitted.need_model("Bagging"), parameter_names(fitted, var_names)
+    units = resampling_units(fitted, groups)
+    refitter, resampler = units.refitter, units.resampler()
 
     def refit(job: list[int]) -> tuple[np.ndarray | str, str]:
         found = refitter(resampler(np.random.default_rng(job)), job, short_chain(DRAWS))
@@ -123,8 +124,11 @@ def bag(
     jobs = [[seed, at] for at in range(n_boot)]
     rows, samplers = zip(*run_jobs(refit, jobs, "Bagging", executor), strict=True)
     measured = account(rows, Counter(samplers))
-    vectors = np.random.default_rng(seed).permutation(np.vstack(list(measured.values)))
-    values = opened.reporting.reported(opened.space.constrain(vectors)[0], fitted.variables())
+    rng = np.random.default_rng(seed)
+    draws = opened.space.constrain(rng.permutation(np.vstack(list(measured.values))))[0]
+    if isinstance(units, IntegratedUnits):
+        draws = with_latent_values(opened, draws, rng)
+    values = opened.reporting.reported(draws, fitted.variables())
     pooled = opened.reporting.as_fit(values, CHAINS, fitted.fit)
     pooled.attrs[ALTERED] = "bagged"
     pooled.attrs["sampler"] = ", ".join(sorted(measured.samplers))
@@ -135,12 +139,6 @@ def bag(
         plain_sd=plain.std(axis=1), variance_ratio=table["sd"] ** 2 / plain.var(axis=1)
     )
     findings = [_finding(fitted, table, units.n, len(measured.kept))]
-    if groups is not None and opened.roles.effects:
-        message = (
-            "A group that is drawn twice keeps one effect, so the hyperparameters vary less than "
-            "under a full cluster bootstrap."
-        )
-        findings.append(Finding(CODE, "note", message))
     return Bagged(
         fit=pooled,
         n_failed=measured.problems.total(),

@@ -13,6 +13,7 @@ from bayescheck.checks.frequentist import bootstrap_intervals as intervals
 from bayescheck.checks.frequentist.estimators import Estimator, OfData
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.independent import parameter_names, resampling_units
 from bayescheck.checks.shared.quantities import Quantities
 from bayescheck.checks.shared.types import Labels, Workers
 from bayescheck.checks.shared.units import Units
@@ -100,6 +101,7 @@ def bootstrap(
         it has group effects or discrete variables.
     groups : str or array-like, optional
         A label for each observation, or the name of such data. Whole groups are then resampled.
+        A model's own groups are the default, with their effects integrated out.
     var_names : str or list of str, optional
         The default is the leading parameters.
     quantities : dict of callable, optional
@@ -136,10 +138,12 @@ def bootstrap(
         # It loads PyMC, which a plain statistic does not need.
         from bayescheck.checks.frequentist.model_estimator import OfModel
 
-        units = Units(FittedModel.of(cast(FitLike, fit), model, thresholds), groups=groups)
-        if method != "parametric":
-            units.check_independent()
-        names = units.fitted.leading(var_names)
+        fitted = FittedModel.of(cast(FitLike, fit), model, thresholds)
+        if method == "parametric":
+            units, names = Units(fitted, groups=groups), fitted.leading(var_names)
+        else:
+            units = resampling_units(fitted, groups)
+            names = parameter_names(fitted, var_names, quantities)
         estimator = OfModel(units, names, quantities or {}, estimate, seed, executor)
     elif method == "parametric" or groups is not None or estimate or quantities or var_names:
         raise InputError(
@@ -191,7 +195,7 @@ def _resampled(
     estimator: Any, method: str, size: int, rng: np.random.Generator, errors: bool
 ) -> np.ndarray:
     if method == "parametric":
-        return estimator.under(estimator.simulated(size, rng), errors)
+        return estimator.parametric(size, rng, errors)
     return estimator(rng.integers(estimator.n, size=(size, estimator.n)), errors)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayescheck.checks.frequentist.split import halves
 from bayescheck.checks.frequentist.wilks import ROUNDING, check_wilks, null_charts
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
@@ -119,7 +120,8 @@ def lrt(
 ) -> LikelihoodRatio:
     """Test nested models by Wilks' theorem, the parametric bootstrap and the split test.
 
-    Priors only set the parameters' ranges.
+    Priors only set the parameters' ranges. Group effects, discrete states and imputed values are
+    integrated out.
 
     Parameters
     ----------
@@ -218,7 +220,10 @@ def _family(entry: Any, null: _Family | None, scan: Mapping[str, Sequence[Any]] 
             for name, v in place.items()
         ):
             raise InputError("Each value in scan must have the shape of its pm.Data.")
-    return _Family(Maximiser(model, fitted.draws if fitted else None), names, places)
+    maximiser = Maximiser(model, fitted.draws if fitted else None)
+    if scan and maximiser.integrated:
+        maximiser.integrated.check_units(places)
+    return _Family(maximiser, names, places)
 
 
 def _places(names: list[str], scan: Mapping[str, Sequence[Any]] | None) -> pd.Index:
@@ -241,10 +246,10 @@ def _simulated(
     null: _Family, alternatives: list[_Family], size: int, rng: np.random.Generator
 ) -> np.ndarray:
     model, found, starts = null.maximiser.model, [np.empty(0)], 0
-    estimate = null.maximiser.draws(null.maximiser(starts=STARTS).vectors)
+    estimate = null.maximiser(starts=STARTS).vectors
     parts = spans(size, min(500, 8 * model.expressions.block))
     for part in track(parts, "Simulations", len(parts), parts[0].stop if parts else 0):
-        truths = take(estimate, np.zeros(part.stop - part.start, int))
+        truths = null.maximiser.truths(estimate, part.stop - part.start, rng)
         data, usable = simulate_data(model, truths, rng)
         if targets := [Target(data=take(data, row)) for row in np.flatnonzero(usable)]:
             if not starts:  # One start is enough if more never help, as with a single mode.
@@ -264,13 +269,9 @@ def _simulated(
 
 def _split(null: _Family, alternatives: list[_Family], rng: np.random.Generator) -> float:
     """Fit the alternative to one half, and score it on the other against the null's best there."""
-    model = null.maximiser.model
-    if set(model.roles.likelihood) != set(model.variables.observed) or not all(
-        model.likelihood(name).factorises for name in model.variables.observed
-    ):
+    half = halves([(f.maximiser, f.names) for f in (null, *alternatives)], rng)
+    if half is None:
         return np.nan
-    shapes = {name: model.likelihood(name).shape for name in model.roles.likelihood}
-    half = {n: rng.permutation(int(np.prod(s))).reshape(s) % 2 for n, s in shapes.items()}
     sides = [
         replace(AS_FITTED, weights={n: 1 * (w == side) for n, w in half.items()}) for side in (0, 1)
     ]

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayescheck.checks.calibration.simulations import short_chain
 from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.checks.shared.independent import following_latent
 from bayescheck.checks.shared.quantities import Quantities, evaluated
 from bayescheck.checks.shared.types import Workers
 from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import Unavailable
+from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, take
 from bayescheck.graph.simulation import forward_prior, simulate_data
 from bayescheck.refit.jobs import run_jobs
@@ -20,7 +23,8 @@ from bayescheck.refit.maximum_likelihood import Maximiser
 from bayescheck.refit.target import AS_FITTED, Target
 
 # The step of central differences, in posterior standard deviations: small, yet above rounding.
-STEP = 1e-4
+# The gradient of an integrated likelihood is itself a difference, so its step is longer.
+STEP, INTEGRATED_STEP = 1e-4, 0.05
 # Draws for each resample, and for the estimate itself, whose error does not average out.
 RESAMPLE_DRAWS, ESTIMATE_DRAWS = 1000, 8000
 
@@ -41,9 +45,14 @@ class OfModel:
         self.units, self.n, self.model = units, units.n, fitted.need_model("Resampling")
         self.names, self.quantities, self.seed, self.executor = names, quantities, seed, executor
         self.needed = fitted.variables() if quantities else names
-        smooth = self.model.space.is_smooth and not self.model.roles.effects
-        self.kind = kind or ("mle" if smooth else "mean")
-        self.maximiser = Maximiser(self.model, fitted.draws) if self.kind == "mle" else None
+        self._following = following_latent(fitted, names, quantities)
+        self.maximiser = _maximiser(fitted, kind or ("mean" if self._following else None))
+        if self.maximiser and self._following:
+            raise Unavailable(
+                f"The values of {listing(self._following)} are integrated out of the likelihood, so "
+                "they have no maximum-likelihood estimate.",
+                'Use estimate="mean".',
+            )
         self.labels = list(self._series(take(fitted.draws, slice(2))))
         self._calls = 0
         self.samplers: Counter = Counter()
@@ -54,7 +63,9 @@ class OfModel:
         return own | evaluated(self.quantities, values)
 
     def _matrix(self, vectors: np.ndarray) -> np.ndarray:
-        return np.column_stack(list(self._series(self.model.space.constrain(vectors)[0]).values()))
+        maximiser, space = self.maximiser, self.model.space
+        draws = maximiser.values(vectors) if maximiser else space.constrain(vectors)[0]
+        return np.column_stack(list(self._series(draws).values()))
 
     def __call__(self, samples: Any, errors: bool) -> np.ndarray:
         counts = [np.bincount(rows, minlength=self.n) for rows in samples]
@@ -74,18 +85,19 @@ class OfModel:
         assert self.maximiser is not None
         objective, rows = self.maximiser.objective(targets), np.arange(len(vectors))
         curvature, differences = [], []
-        for step in np.diag(STEP * self.maximiser.scale):
+        size = INTEGRATED_STEP if self.maximiser.integrated else STEP
+        for step in np.diag(size * self.maximiser.scale):
             curvature.append(
                 objective(vectors - step, rows)[1] - objective(vectors + step, rows)[1]
             )
             differences.append(self._matrix(vectors + step) - self._matrix(vectors - step))
-        hessian = np.nan_to_num(np.stack(curvature, 1) * self.maximiser.scale) / (2 * STEP)
-        jacobian = np.stack(differences, -1) / (2 * STEP)
+        hessian = np.nan_to_num(np.stack(curvature, 1) * self.maximiser.scale) / (2 * size)
+        jacobian = np.stack(differences, -1) / (2 * size)
         with np.errstate(invalid="ignore"):
             return np.sqrt(np.vecdot(jacobian @ np.linalg.pinv(hessian, hermitian=True), jacobian))
 
     def _means(self, targets: Sequence[Target]) -> np.ndarray:
-        refitter, self._calls = self.units.fitted.refitter, self._calls + 1
+        refitter, self._calls = self.units.refitter, self._calls + 1
         jobs = [(target, [self.seed, self._calls, at]) for at, target in enumerate(targets)]
         config = short_chain(RESAMPLE_DRAWS if len(targets) > 1 else ESTIMATE_DRAWS)
         found = np.full((len(jobs), 2, len(self.labels)), np.nan)
@@ -99,23 +111,55 @@ class OfModel:
                 row[:] = draws.mean(axis=0), draws.std(axis=0)
         return found
 
-    def simulated(self, size: int, rng: np.random.Generator) -> list[Target]:
-        """Data from the model at its estimate. Group effects are drawn afresh."""
-        if self.maximiser is not None:
-            draws = take(self.maximiser.draws(self.maximiser().vectors), np.zeros(size, dtype=int))
-        else:
-            top = [
-                n
-                for n in self.model.roles.named("prior")
-                if n in self.model.variables.free and not self.model.variables.is_discrete(n)
-            ]
-            means = {
-                name: self.units.fitted.draws[name].mean(axis=0, keepdims=True) for name in top
-            }
-            draws = forward_prior(self.model, size, rng, take(means, np.zeros(size, dtype=int)))
-        data, usable = simulate_data(self.model, draws, rng)
+    def parametric(self, size: int, rng: np.random.Generator, errors: bool) -> np.ndarray:
+        """`under` data sets from the model at its estimate. Latent values are drawn afresh."""
+        truths = self._truths(size, rng)
+        data, usable = simulate_data(self.model, truths, rng)
         if not usable.all():
             raise Unavailable(
                 "Data simulated at the estimate overflow.", "Resample the rows instead."
             )
-        return [replace(AS_FITTED, data=take(data, row)) for row in range(size)]
+        found = self.under(
+            [replace(AS_FITTED, data=take(data, row)) for row in range(size)], errors
+        )
+        if self._following:
+            # Each data set has its own true effects, so its error is measured from those.
+            true = self._series(truths)
+            for at, mean in self._latent_means.items():
+                found[:, 0, at] += mean - true[self.labels[at]]
+        return found
+
+    @cached_property
+    def _latent_means(self) -> dict[int, float]:
+        """The posterior mean of each column that follows the latent values."""
+        series, reporting = self._series(self.units.fitted.draws), self.model.reporting
+        labels = {
+            label
+            for name in self._following
+            for label in (reporting.labels(name) if name in self.names else [name])
+        }
+        return {at: series[n].mean() for at, n in enumerate(self.labels) if n in labels}
+
+    def _truths(self, size: int, rng: np.random.Generator) -> Draws:
+        if self.maximiser is not None:
+            return self.maximiser.truths(self.maximiser().vectors, size, rng)
+        variables, draws = self.model.variables, self.units.fitted.draws
+        means = {
+            name: draws[name].mean(axis=0, keepdims=True).repeat(size, axis=0)
+            for name in self.model.roles.named("prior")
+            if name in variables.free and not variables.is_discrete(name)
+        }
+        return forward_prior(self.model, size, rng, means)
+
+
+def _maximiser(fitted: FittedModel, kind: str | None) -> Maximiser | None:
+    """None if the estimate is the posterior mean: by choice, or by default for some models."""
+    model = fitted.need_model("Resampling")
+    if kind == "mean" or (kind is None and (model.roles.effects or not model.space.is_smooth)):
+        return None
+    try:
+        return Maximiser(model, fitted.draws)
+    except Unavailable:  # As when imputed values cannot be integrated out.
+        if kind:
+            raise
+        return None

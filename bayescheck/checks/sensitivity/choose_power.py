@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.independent import IntegratedUnits, parameter_names, resampling_units
 from bayescheck.checks.shared.quantities import MAX_PLOTTED
 from bayescheck.checks.shared.types import Labels, Workers
 from bayescheck.checks.shared.units import Units
@@ -82,7 +83,8 @@ def choose_power(
         The parameters to suit. By default the top-level ones.
     groups : str or array_like, optional
         A label for each observation, or the name of such data. Whole groups, not rows, are then
-        the independent units.
+        the independent units. A model's own groups are the default, with their effects integrated
+        out; the power is then that of the integrated likelihood.
     level : float, default 0.9
         The coverage that the bootstrap calibrates.
     n_sims : int, default 500
@@ -121,8 +123,7 @@ def choose_power(
     check_between("level", level, 0, 1)
     check_count("n_sims", n_sims, MIN_SIMS, 10**6)
     fitted = FittedModel.of(fit, model, thresholds)
-    units, names = Units(fitted, groups=groups), fitted.leading(var_names)
-    units.check_independent()
+    units, names = resampling_units(fitted, groups), parameter_names(fitted, var_names)
     labels, draws = fitted.varying(names)
     ratios = _sandwich_ratios(units, draws)
     powers, power = 1 / ratios, float(1 / ratios.mean())
@@ -131,7 +132,7 @@ def choose_power(
         means = dict(zip(labels, draws.mean(axis=1), strict=True))
         for stage, size in enumerate((max(MIN_SIMS, n_sims // PILOT_DIVISOR), n_sims)):
             jobs = _bootstrap_jobs(units, power, size, [seed, stage])
-            inflation, used = _inflations(fitted, names, means, level, jobs, executor)
+            inflation, used = _inflations(units, names, means, level, jobs, executor)
             powers = power / np.nanquantile(inflation, level, axis=0) ** 2
             power = float(power / np.nanquantile(inflation, level) ** 2)
             samplers.update(used)
@@ -139,7 +140,7 @@ def choose_power(
     return Power(
         power=power,
         table=table,
-        findings=[_finding(power)],
+        findings=[_finding(power, isinstance(units, IntegratedUnits))],
         charts=[_chart(table["power"].iloc[:MAX_PLOTTED])],
         samplers=dict(samplers),
     )
@@ -163,7 +164,7 @@ def _bootstrap_jobs(
 
 
 def _inflations(
-    fitted: FittedModel,
+    units: Units,
     names: list[str],
     means: dict[str, float],
     level: float,
@@ -173,7 +174,7 @@ def _inflations(
     """How much wider each refit's intervals must be to hold the fit's means, and its sampler."""
     from bayescheck.refit.config import SamplerConfig
 
-    refitter, config = fitted.refitter, SamplerConfig(1, TUNE, DRAWS, min_ess=MIN_ESS)
+    refitter, config = units.refitter, SamplerConfig(1, TUNE, DRAWS, min_ess=MIN_ESS)
     truth, shares = np.array(list(means.values())), [(1 - level) / 2, 0.5, (1 + level) / 2]
 
     def inflation(job: tuple[Target, list[int]]) -> tuple[np.ndarray, str]:
@@ -193,18 +194,22 @@ def _inflations(
     return np.array(rows), samplers
 
 
-def _finding(power: float) -> Finding:
-    widening, remedy = power**-0.5, Remedy("temper") if power < LOW_POWER else None
+def _finding(power: float, is_integrated: bool) -> Finding:
+    widening, is_low = power**-0.5, power < LOW_POWER
+    # Tempering powers the likelihood given the latent values, which is another posterior.
+    remedy = Remedy("temper") if is_low and not is_integrated else None
     message = (
-        f"A power of {number(power)} on the likelihood gives intervals the width that the data "
-        f"support ({number(widening)} times their present width)."
+        f"A power of {number(power)} on the {'integrated ' * is_integrated}likelihood gives "
+        f"intervals the width that the data support ({number(widening)} times their present width)."
     )
     advice = f"Refit with bc.temper(fit, model, likelihood={power:.3g}), or mend the noise model."
+    if is_integrated:
+        advice = "Report the intervals of bc.bag(fit, model), or mend the model."
     return Finding(
         "sensitivity.power",
         "note",
         message,
-        advice if remedy else "",
+        advice if is_low else "",
         power,
         size=widening,
         remedy=remedy,

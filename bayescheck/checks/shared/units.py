@@ -1,8 +1,9 @@
 """The units of data that are held out, reweighted or resampled."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,12 @@ from bayescheck.common.text import listing
 from bayescheck.fit.inference_data import Names
 from bayescheck.fit.labels import aligned
 from bayescheck.graph.draws import evenly_spaced, take
-from bayescheck.numerics.pointwise import Pointwise, summarise, unit_sums
+from bayescheck.numerics.pointwise import Pointwise, Tile, summarise, unit_sums
 from bayescheck.refit.target import Target
+
+if TYPE_CHECKING:
+    from bayescheck.refit.refitter import Refitter
+    from bayescheck.refit.reweighter import Reweighter
 
 # A unit whose leverages sum to 1, up to rounding, may alone determine a parameter.
 FULL_LEVERAGE = 0.999
@@ -131,6 +136,11 @@ class Units:
 
         return resampled
 
+    @property
+    def refitter(self) -> "Refitter | Reweighter":
+        """Gives the posterior under the targets of `weighted` and `resampler`."""
+        return self.fitted.refitter
+
     def check_independent(self) -> None:
         """Refuse unless there are several units, each with a likelihood of its own."""
         self.check_several()
@@ -140,7 +150,8 @@ class Units:
         ):
             raise Unavailable(
                 f"The elements of {listing(joint)} are not independent, so they cannot "
-                "be reweighted one by one."
+                "be reweighted one by one.",
+                'Use bc.bootstrap(fit, model, method="parametric").',
             )
 
     def influences(self, draws: np.ndarray, max_draws: int = 10**9) -> np.ndarray:
@@ -155,15 +166,20 @@ class Units:
             draws.std(axis=1, keepdims=True), 1e-300
         )
         covariance = np.zeros((self.n, len(draws)))
+        for codes, (at, points, values) in self._coded_tiles(rows):
+            np.add.at(covariance, codes[points], (standardised[:, at] @ values).T)
+        return covariance.T / draws.shape[1]
+
+    def _coded_tiles(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tile]]:
+        """The log-likelihood at these draws in pieces, each with the units of its term."""
+        model = self.fitted.model
         for outcome, codes in zip(self.outcomes, self.codes, strict=True):
             tiles = (
                 model.likelihood(outcome.name).tiles(take(self.fitted.draws, rows))
                 if model
                 else self.fitted.tiles(outcome)
             )
-            for at, points, values in tiles:
-                np.add.at(covariance, codes[points], (standardised[:, at] @ values).T)
-        return covariance.T / draws.shape[1]
+            yield from ((codes, tile) for tile in tiles)
 
     def tail(self, first: int) -> "Units":
         """The steps from this one on, for labelling a result that does not score the rest."""
