@@ -8,8 +8,8 @@ import pandas as pd
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
-from bayescheck.common.text import listing
 from bayescheck.graph.opening import ModelLike, WithRoles, open_model
+from bayescheck.graph.questions import how_to_answer
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -38,6 +38,7 @@ def roles(model: ModelLike, overrides: Mapping[str, str] | None = None) -> Roles
 
     A variable is a top-level "prior", a "group" effect, a non-centred "offset" or an "imputed"
     value. A Potential is "prior" or "likelihood". Only top-level priors are power-scaled.
+    A Potential whose form could be either is "unknown", and checks that depend on it ask.
 
     Parameters
     ----------
@@ -63,7 +64,7 @@ def roles(model: ModelLike, overrides: Mapping[str, str] | None = None) -> Roles
     }
     table = pd.DataFrame.from_dict(rows, "index", columns=["role", "distribution", "reason"])
     unknown = graph.roles.named("unknown")
-    findings = [_unsettled(unknown)] if unknown else []
+    findings = [_unsettled(name, graph.roles.terms[name].reason) for name in unknown]
     findings += [
         _inferred(name, *graph.roles.terms[name])
         for name in graph.variables.potentials
@@ -77,12 +78,12 @@ def roles(model: ModelLike, overrides: Mapping[str, str] | None = None) -> Roles
     )
 
 
-def _unsettled(names: list[str]) -> Finding:
-    message = f"The graph does not settle whether {listing(names)} is prior or likelihood."
-    advice = f'Pass bc.roles(model, {{"{names[0]}": "prior"}}) as the model, or "likelihood".'
-    return Finding("input.roles", "skipped", message, advice, variable=names[0])
+def _unsettled(name: str, reason: str) -> Finding:
+    message = f"The graph does not settle whether {name} is prior or likelihood: it is {reason}."
+    return Finding("input.roles", "skipped", message, how_to_answer(name), variable=name)
 
 
 def _inferred(name: str, role: str, reason: str) -> Finding:
     message = f"{name} is taken as {role}: {reason}."
-    return Finding("input.roles", "note", message, "bc.roles can override that.", variable=name)
+    advice = "bc.roles, or --role on the command line, can override that."
+    return Finding("input.roles", "note", message, advice, variable=name)
