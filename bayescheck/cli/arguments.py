@@ -14,9 +14,9 @@ def build_parser() -> argparse.ArgumentParser:
         "bayescheck", description="Check a fitted Bayesian model.", epilog=STATUSES
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    shared, deep = _report_options(), _audit_options()
+    shared, deep, roles = _report_options(), _audit_options(), _role_options()
     audit = commands.add_parser(
-        "audit", parents=[shared, deep], help="audit a fit", epilog=STATUSES
+        "audit", parents=[shared, deep, roles], help="audit a fit", epilog=STATUSES
     )
     audit.add_argument("fit", type=Path, help="a saved fit, or a model file (.py) to sample first")
     audit.add_argument("--model", type=Path, metavar="FILE.py", help="a file that defines `model`")
@@ -26,7 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="hide it, by the secret in BAYESCHECK_SECRET",
     )
-    compare = commands.add_parser("compare", parents=[shared], help="rank fits by cross-validation")
+    compare = commands.add_parser(
+        "compare", parents=[shared, roles], help="rank fits by cross-validation"
+    )
     compare.add_argument("fits", type=Path, nargs="+", help="saved fits, or model files to sample")
     compare.add_argument(
         "--model", type=Path, action="append", metavar="FILE.py", help="once for each fit, in order"
@@ -45,6 +47,18 @@ def _report_options() -> argparse.ArgumentParser:
     shared.add_argument("--strict", action="store_true", help="exit with 1 on a warning too")
     shared.add_argument("--seed", type=int, default=0)
     return shared
+
+
+def _role_options() -> argparse.ArgumentParser:
+    roles = argparse.ArgumentParser(add_help=False)
+    roles.add_argument(
+        "--role",
+        action="append",
+        default=[],
+        metavar="NAME=ROLE",
+        help="say what a term is, such as a Potential: prior or likelihood",
+    )
+    return roles
 
 
 def _audit_options() -> argparse.ArgumentParser:

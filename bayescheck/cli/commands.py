@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from bayescheck.cli.inputs import load_pair, sampled
+from bayescheck.cli.inputs import load_pairs, sampled
 from bayescheck.cli.interrupts import interruptible
 from bayescheck.cli.output import check_outputs, finish, show, unused_name
 from bayescheck.cli.siblings import imports_by_owner
@@ -56,7 +56,7 @@ def _audit(options: argparse.Namespace) -> int:
             "--blind needs a passphrase in the environment variable BAYESCHECK_SECRET."
         )
     with _cluster(options.scheduler) as executor, contextlib.ExitStack() as stack:
-        fit, model, siblings = load_pair(options.fit, options.model, options.seed)
+        fit, model, siblings = load_pairs([(options.fit, options.model)], options)[0]
         if siblings:
             stack.enter_context(siblings.importable())
             if executor:
@@ -80,7 +80,7 @@ def _compare(options: argparse.Namespace) -> int:
     inputs = check_outputs(options, [*options.fits, *models])
     stems = [path.stem for path in options.fits]
     names = stems if len(set(stems)) == len(stems) else list(map(str, options.fits))
-    loaded = [load_pair(*files, options.seed) for files in zip(options.fits, models, strict=True)]
+    loaded = load_pairs(list(zip(options.fits, models, strict=True)), options)
     pairs = {name: (one.fit, one.model) for name, one in zip(names, loaded, strict=True)}
     with imports_by_owner([one.siblings for one in loaded if one.siblings]), interruptible():
         report = comparison_report(pairs, seed=options.seed)

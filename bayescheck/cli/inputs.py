@@ -1,7 +1,9 @@
 """From the paths on the command line to a fit and its model."""
 
+import argparse
 import runpy
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple
 from bayescheck.cli.interrupts import interruptible
 from bayescheck.cli.siblings import Siblings
 from bayescheck.common.errors import InputError
+from bayescheck.common.text import listing
 
 
 class Loaded(NamedTuple):
@@ -19,8 +22,34 @@ class Loaded(NamedTuple):
     siblings: Siblings | None = None
 
 
-def load_pair(path: Path, model_file: Path | None, seed: int) -> Loaded:
-    """Run the model file, if there is one. If `path` is that file, sample the model too."""
+def load_pairs(
+    files: Sequence[tuple[Path, Path | None]], options: argparse.Namespace
+) -> list[Loaded]:
+    """Each fit with its model. A model file in place of a fit is sampled, once all are read."""
+    answers = _parsed_roles(options.role)
+    loaded = [_read_pair(*pair, answers) for pair in files]
+    terms = [name for one in loaded if one.model is not None for name in one.model.table.index]
+    if answers and not terms:
+        raise InputError("--role needs the model. Give its file with --model.")
+    if unused := [name for name in answers if name not in terms]:
+        known = listing(list(dict.fromkeys(terms)))
+        raise InputError(f"--role names {listing(unused)}, which no model has. Terms: {known}.")
+    return [_with_draws(one, options.seed) for one in loaded]
+
+
+def _parsed_roles(words: Sequence[str]) -> dict[str, str]:
+    answers: dict[str, str] = {}
+    for word in words:
+        name, _, role = word.rpartition("=")
+        if not name or not role:
+            raise InputError(f"--role takes NAME=ROLE, such as penalty=prior; got {word!r}.")
+        if answers.setdefault(name, role) != role:
+            raise InputError(f"--role gives {name} two roles, {answers[name]} and {role}.")
+    return answers
+
+
+def _read_pair(path: Path, model_file: Path | None, answers: Mapping[str, str]) -> Loaded:
+    """Run the model file, if there is one. If `path` is that file, there is no fit yet."""
     is_model = path.suffix.lower() == ".py"
     if is_model and model_file:
         raise InputError(f"{path} is itself a model file. With --model, give a saved fit.")
@@ -31,8 +60,14 @@ def load_pair(path: Path, model_file: Path | None, seed: int) -> Loaded:
         raise InputError(f"Cannot read {script}: there is no such file. Check the path.")
     siblings = Siblings(script)
     with siblings.importable():
-        model = _read_model(script)
-        return Loaded(sampled(model, seed) if is_model else path, model, siblings)
+        return Loaded(None if is_model else path, _read_model(script, answers), siblings)
+
+
+def _with_draws(loaded: Loaded, seed: int) -> Loaded:
+    if loaded.fit is not None or loaded.siblings is None:
+        return loaded
+    with loaded.siblings.importable():
+        return loaded._replace(fit=sampled(loaded.model, seed))
 
 
 @interruptible()
@@ -45,7 +80,7 @@ def sampled(model: Any, seed: int) -> Any:
 
 
 @interruptible()
-def _read_model(path: Path) -> Any:
+def _read_model(path: Path, answers: Mapping[str, str]) -> Any:
     try:
         with redirect_stdout(sys.stderr):
             names = runpy.run_path(str(path.resolve()), run_name="bayescheck_model")
@@ -63,4 +98,5 @@ def _read_model(path: Path) -> Any:
         )
     from bayescheck.checks.inputs.roles import roles
 
-    return roles(model, names["roles"] if isinstance(names.get("roles"), dict) else None)
+    found = roles(model, names["roles"] if isinstance(names.get("roles"), dict) else None)
+    return roles(found, {name: role for name, role in answers.items() if name in found.table.index})
