@@ -4,19 +4,22 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayescheck.checks.sensitivity.score_test import score_z
 from bayescheck.checks.shared import residuals
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.common.findings import Finding
 from bayescheck.common.grading import Consequence, of_fact
 from bayescheck.common.remedies import Remedy
 from bayescheck.common.text import listing, number
-from bayescheck.numerics.discrepancy import combine
+from bayescheck.numerics.discrepancy import MIN_VARIANCE, combine
 
 CONFLICT, WEAK = "potential prior-data conflict", "potential strong prior / weak likelihood"
 # A judgement: a sensitivity this many times the threshold is strong evidence by itself...
 STRONG = 4
 # ...so the test of the prior's tail is then run at this multiple of its level.
 STRONG_LEVEL = 5
+# The score test simulates, so only this many elements get it: those that the data moved most.
+MAX_SCORE_TESTS = 3
 # More names than this would bury the message.
 MAX_NAMED = 8
 
@@ -56,8 +59,11 @@ def sensitivity_findings(
         table[table["diagnosis"] == d] for d in (CONFLICT, WEAK, "undefined")
     )
     findings = []
-    if len(conflict):
-        findings.append(_conflict(fitted, conflict, scaled))
+    if len(conflict) or len(weak):
+        # A prior can be so tight that even data far from it leave the posterior where it was.
+        found = _conflict(fitted, conflict if len(conflict) else weak, scaled)
+        if len(conflict) or found.status != of_fact(Consequence.HARMLESS):
+            findings.append(found)
     if len(weak):
         findings.append(_weak_likelihood(weak))
     if len(undefined):
@@ -108,7 +114,7 @@ def _conflict(fitted: FittedModel, rows: pd.DataFrame, scaled: list[str]) -> Fin
     is_strong = size >= STRONG * fitted.thresholds.sensitivity
     alpha = fitted.thresholds.budget("sensitivity") * (STRONG_LEVEL if is_strong else 1)
     in_tail = [name for name, p_value in p_values.items() if p_value < alpha]
-    is_untested = len(p_values) < len(scaled)
+    is_untested = len(p_values) < len(scaled) and rows["diagnosis"].iloc[0] == CONFLICT
     is_real = bool(in_tail) or (is_strong and is_untested)
     status = of_fact(Consequence.DOUBTFUL if is_real else Consequence.HARMLESS)
     prior = min(in_tail, key=p_values.__getitem__, default="")
@@ -128,14 +134,28 @@ def _conflict(fitted: FittedModel, rows: pd.DataFrame, scaled: list[str]) -> Fin
 
 
 def _tail_p_values(fitted: FittedModel, scaled: list[str]) -> dict[str, float]:
-    """How far each posterior lies in its prior's tail, with Bonferroni's correction.
+    """How far the data lie from what each prior predicts, with Bonferroni's correction.
 
-    A prior without a distribution function is left out.
+    On the scale where a prior is standard normal, a posterior with mean m and variance v implies
+    an estimate m / sqrt(1 - v) prior predictive standard deviations out. Where v is too near 1 for
+    draws to measure that, the score test does. A prior without a distribution function is left out.
     """
     found = {name: residuals.prior_scores(fitted, name) for name in scaled}
-    scores = {n: [abs(combine(one)[0]) for one in z.T] for n, z in found.items() if z is not None}
-    n_tests = sum(map(len, scores.values()))
-    return {name: n_tests * 2 * special.ndtr(-max(z)) for name, z in scores.items()}
+    columns = {
+        (name, element): column
+        for name, z in found.items()
+        if z is not None
+        for element, column in enumerate(z.T)
+    }
+    distances = {key: abs(combine(column)[0]) for key, column in columns.items()}
+    dominated = [key for key, column in columns.items() if column.var() > 1 - MIN_VARIANCE]
+    for key in sorted(dominated, key=distances.__getitem__)[-MAX_SCORE_TESTS:]:
+        distances[key] = max(distances[key], abs(score_z(fitted, *key)))
+    p_values: dict[str, float] = {}
+    for (name, _), distance in distances.items():
+        p_value = len(distances) * 2 * special.ndtr(-distance)
+        p_values[name] = min(p_value, p_values.get(name, np.inf))
+    return p_values
 
 
 def _conflict_words(rows: pd.DataFrame, in_tail: list[str], remedy: Remedy) -> tuple[str, str]:
@@ -148,7 +168,7 @@ def _conflict_words(rows: pd.DataFrame, in_tail: list[str], remedy: Remedy) -> t
         )
     message = f"Prior-data conflict: they pull {names} different ways ({sizes})."
     if in_tail:
-        message += f" The posterior of {listing(in_tail)} lies far in its prior's tail."
+        message += f" The data put {listing(in_tail)} far in its prior's tail."
     return message, "Check the prior's location and units. Widen it, or give it heavier tails."
 
 

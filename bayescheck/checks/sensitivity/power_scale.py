@@ -89,7 +89,7 @@ def power_scale(
         Also scale the priors one at a time.
     thresholds : Thresholds, optional
         `sensitivity` marks a quantity as sensitive, and `false_alarm` sets how far in its prior's
-        tail a posterior must lie for a conflict to warn.
+        tail the data must lie for a conflict to warn.
 
     Returns
     -------
