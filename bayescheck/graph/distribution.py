@@ -35,9 +35,9 @@ VARIANCES: dict[str, Callable[..., np.ndarray]] = {
 class Distribution:
     """The `is_` attributes tell families apart, so that no caller needs an operation's name."""
 
-    def __init__(self, expressions: Expressions, name: str) -> None:
+    def __init__(self, expressions: Expressions, name: str, rv: Variable | None = None) -> None:
         self.expressions, self._variables, self.name = expressions, expressions.variables, name
-        self.rv = expressions.named([name], random=[name])[0]
+        self.rv = expressions.named([name], random=[name])[0] if rv is None else rv
         self._family = op_name(self.rv)
         self.shape = self._variables.shapes[name]
         self.is_discrete = self._variables.is_discrete(name)
@@ -47,6 +47,10 @@ class Distribution:
         self.is_flat = self._family in FLAT
         self.is_censored = self._family == "CensoredRV"
         self.base = self.rv.owner.inputs[0] if self.is_censored else self.rv
+        # Where the parameters read the variable's earlier values, a value to evaluate the
+        # distribution at must not replace those.
+        own = expressions.inputs[name]
+        self._at = ("", own.type()) if name in expressions.depends_on(self.rv) else (name, own)
 
     @built_once
     def event_ndim(self) -> int:
@@ -94,10 +98,31 @@ class Distribution:
     @built_once
     def _logcdf(self) -> Expression | None:
         try:
-            graph = pm.logcdf(self.rv, self.expressions.inputs[self.name], warn_rvs=False)
-            return None if self.event_ndim else Expression(self.expressions, stabilised([graph]))
+            return None if self.event_ndim else self._function_of_value(self._logcdf_graph)
         except UNDEFINED:
             return None
+
+    @built_once
+    def _logp(self) -> Expression:
+        if self._at[0] == self.name:
+            return self.expressions.term(self.name)
+        return self._function_of_value(self._logp_graph)
+
+    def _function_of_value(self, graph: Callable[[Variable], Variable]) -> Expression:
+        return Expression(self.expressions, stabilised([graph(self._at[1])]), dict([self._at]))
+
+    def _logp_graph(self, at: Variable) -> Variable:
+        return pm.logp(self.rv, at, warn_rvs=False)
+
+    def _logcdf_graph(self, at: Variable) -> Variable:
+        return pm.logcdf(self.rv, at, warn_rvs=False)
+
+    def _mean_graph(self) -> Variable:
+        return pt.broadcast_to(mean(self.base), self.shape)
+
+    def logp(self, draws: Draws, at: np.ndarray) -> np.ndarray:
+        """The log density of these values, one array for each draw."""
+        return self._logp(draws | {self._at[0]: at})[0]
 
     @property
     def has_cdf(self) -> bool:
@@ -109,14 +134,14 @@ class Distribution:
         graph = self._logcdf
         assert graph is not None
         at = np.broadcast_to(at, (count(draws), *self.shape))
-        upto = np.exp(graph(draws | {self.name: at})[0])
+        upto = np.exp(graph(draws | {self._at[0]: at})[0])
         if self.is_discrete:
             return np.maximum(upto - self.pmf(draws, at), 0), upto
         if hasattr(self.rv.owner.op, "rng_fn"):
             return upto, upto
         # A composite distribution can have atoms, as censored and hurdle ones do.
         just_below = at - 1e-12 * np.maximum(np.abs(at), 1e-200)
-        return np.exp(graph(draws | {self.name: just_below})[0]), upto
+        return np.exp(graph(draws | {self._at[0]: just_below})[0]), upto
 
     def pmf(self, draws: Draws, at: np.ndarray) -> np.ndarray:
         """The probability of exactly this value."""
@@ -124,18 +149,15 @@ class Distribution:
             below, upto = self.cdf(draws, at)
             return upto - below
         at = np.broadcast_to(at, (count(draws), *self.shape))
-        graph = self.expressions.term(self.name)
         if at.strides[0]:
-            return np.exp(graph(draws | {self.name: at})[0])
-        others = {name: values for name, values in draws.items() if name != self.name}
-        return np.exp(graph(others, given={self.name: at[0]})[0])
+            return np.exp(self.logp(draws, at))
+        others = {name: values for name, values in draws.items() if name != self._at[0]}
+        return np.exp(self._logp(others, given={self._at[0]: at[0]})[0])
 
     @built_once
     def _mean(self) -> Expression | None:
         try:
-            return Expression(
-                self.expressions, stabilised([pt.broadcast_to(mean(self.base), self.shape)])
-            )
+            return Expression(self.expressions, stabilised([self._mean_graph()]))
         except UNDEFINED:
             return None
 

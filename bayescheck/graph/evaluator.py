@@ -104,14 +104,14 @@ class Evaluator:
                     del held[var]
         return [held[var] for var in self.outputs]
 
-    def rows(self, part: slice, total: int) -> "Evaluator":
+    def rows(self, part: slice | np.ndarray, total: int) -> "Evaluator":
         """The same graph with every constant cut down along its first axis of length `total`."""
         narrow = copy.copy(self)
         narrow.constants = {var: cut(value, part, total) for var, value in self.constants.items()}
         return narrow
 
 
-def cut(value: Any, part: slice, total: int, first_axis: int = 0) -> Any:
+def cut(value: Any, part: slice | np.ndarray, total: int, first_axis: int = 0) -> Any:
     shape = value.shape[first_axis:] if isinstance(value, np.ndarray) else ()
     if total not in shape:
         return value

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
@@ -15,6 +16,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from bayescheck.common.parallel import plain_blas, spans, threaded
 from bayescheck.graph.draws import Draws, count, gathered, summed, take
 from bayescheck.graph.evaluator import Evaluator, Stream, cut
+from bayescheck.graph.lags import Lags, read_lags
 from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.variables import Variables, working_type
 
@@ -36,10 +38,17 @@ class Expressions:
         self.block = max(1, BLOCK_CELLS // max(map(variables.size, variables.shapes)))
         self._built: dict[Any, Expression] = {}
 
+    @built_once
+    def lags(self) -> dict[str, Lags]:
+        """Of each outcome whose data hold its earlier values. Closed graphs take them from it."""
+        return read_lags(self.variables, self.inputs)
+
     def close(self, outputs: Sequence[Variable], random: Collection[str] = ()) -> list[Variable]:
         """The model's expressions in terms of the inputs. Those in `random` stay random."""
         model = self.variables.pymc_model
         known = {model[n]: value for n, value in self.inputs.items() if n not in random}
+        for lags in self.lags.values():
+            known |= lags.graphs
         data = {
             var: pt.constant(var.get_value(borrow=True), dtype=var.type.dtype, name=var.name)
             for var in ancestors(outputs, blockers=known)
@@ -59,7 +68,10 @@ class Expressions:
         values = {model[name]: self.inputs[name] for name in random}
         terms = conditional_logp(values, warn_rvs=False)
         graphs = [*(terms[value] for value in values.values()), *model.potentials]
-        return dict(zip([*random, *variables.potentials], self.close(graphs), strict=True))
+        logp = dict(zip([*random, *variables.potentials], self.close(graphs), strict=True))
+        for name in self.lags:  # PyMC rewrites the graph, so the lags must be in place before.
+            logp[name] = pm.logp(self.named([name], [name])[0], self.inputs[name], warn_rvs=False)
+        return logp
 
     def depends_on(self, graph: Variable) -> set[str]:
         """The variables whose values a closed graph reads."""
@@ -147,7 +159,7 @@ class Expression:
         draws: Draws,
         rng: np.random.Generator | None = None,
         given: Mapping[str, Any] | None = None,
-        rows: tuple[slice, int] | None = None,
+        rows: tuple[slice | np.ndarray, int] | None = None,
     ) -> list[np.ndarray]:
         """All draws at once.
 

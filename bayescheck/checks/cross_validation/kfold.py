@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayescheck.checks.cross_validation.elpd import unit_jacobians
 from bayescheck.checks.cross_validation.scores import CrossValidation, Scores
+from bayescheck.checks.cross_validation.timing import default_times
 from bayescheck.checks.cross_validation.trainer import Trainer
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
@@ -13,6 +14,7 @@ from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import InputError, check_count
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
+from bayescheck.graph.likelihood.base import ONE_STEP_AHEAD
 from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.jobs import run_jobs
 
@@ -37,7 +39,8 @@ def kfold(
     """Score each observation by a refit to the folds that it is not in.
 
     Folds are random unless one of `groups`, `stratify` and `folds` is given. Each of those is a
-    label for each observation, or the name of such data.
+    label for each observation, or the name of such data. A series is cut into contiguous blocks
+    instead and scored one step ahead; no refit sees a value whose lag is held out.
 
     Parameters
     ----------
@@ -114,6 +117,19 @@ def _unit_codes(units: Units, labels: Labels) -> np.ndarray:
     return codes
 
 
+def _time_order(units: Units) -> np.ndarray | None:
+    """Each unit's rank in time, if any outcome is a series."""
+    model = units.fitted.need_model("K-fold cross-validation")
+    if all(model.likelihood(o.name).task != ONE_STEP_AHEAD for o in units.outcomes):
+        return None
+    when = np.zeros(units.n)
+    for outcome, codes in zip(units.outcomes, units.codes, strict=True):
+        times = default_times(model, outcome).ravel()[outcome.positions]
+        ranks = pd.factorize(times, sort=True)[0]
+        when[codes] = ranks / (ranks.max() + 1)
+    return pd.factorize(when, sort=True)[0]
+
+
 def _assign(
     units: Units,
     k: int,
@@ -132,6 +148,8 @@ def _assign(
         raise InputError("All the observations have one label, so nothing is left to train on.")
     if folds is not None:
         return blocks
+    if labels is None and stratify is None and (order := _time_order(units)) is not None:
+        return order * min(k, order.max() + 1) // (order.max() + 1)
     order = rng.permutation(blocks.max() + 1)
     if stratify is not None:
         order = order[np.argsort(_unit_codes(units, stratify)[order], kind="stable")]

@@ -1,13 +1,20 @@
 """Leave-future-out cross-validation."""
 
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from bayescheck.checks.cross_validation.scores import CrossValidation, Scores
+from bayescheck.checks.cross_validation.timing import (
+    check_forward,
+    check_shared,
+    default_times,
+    unscored_steps,
+)
 from bayescheck.checks.cross_validation.trainer import PRECISE_ERROR, Predictions, Trainer
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
@@ -21,6 +28,7 @@ from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics.bridge import FAILED, GOOD_ERROR, Estimate, importance, is_sound
 from bayescheck.numerics.psis import FINITE_VARIANCE_K, smooth
 from bayescheck.refit.ratios import BridgeReference
+from bayescheck.refit.target import Target
 
 if TYPE_CHECKING:
     from bayescheck.refit.refitter import Posterior
@@ -60,9 +68,9 @@ def lfo(
         How many steps are only trained on; by default a quarter.
     time : str, array_like or dict, optional
         A sortable label for each observation, or the name of such data. By default the steps are
-        the rows, in order of their dates if they have any.
+        the dates along any axis, or else a series' own steps, or else the rows.
     var_names : str or list of str, optional
-        The observed variables to score; by default all.
+        The observed variables to score; by default all. The future of the others is hidden too.
     draws : int, default 1000
         The length of each of a refit's four chains.
     thresholds : Thresholds, optional
@@ -91,26 +99,23 @@ def lfo(
     10
     """
     fitted = FittedModel.of(fit, model, thresholds)
-    fitted.need_model("Leave-future-out cross-validation")
-    time = _row_times(fitted, var_names) if time is None else time
-    units = Units(fitted, var_names, groups=time)
+    graph = fitted.need_model("Leave-future-out cross-validation")
+    Units(fitted, var_names).check_several()
+    times = {o.name: default_times(graph, o) for o in fitted.scored(var_names)}
+    if time is None:
+        check_shared(fitted.scored(var_names), times)
+    units = Units(fitted, var_names, groups=times if time is None else time)
     units.check_several()
     start = max(1, units.n // 4) if start is None else start
     check_count("start", start, 1, units.n - 1)
     units.check_defined([np.arange(start, units.n)])
-    predictions = _forward(Trainer.of(units, draws), units.n, start, seed)
+    trainer = replace(Trainer.of(units, draws), unscored=unscored_steps(units, time))
+    check_forward(graph, trainer.codes, start, units.n)
+    predictions = _forward(trainer, units.n, start, seed)
     scores = Scores(units.tail(start), "failed")
     predictions.add_to(scores, start)
     scores.n_failed = units.n - start - len(predictions.estimates)
     return scores.result("Leave-future-out", "loo.lfo", units.summary().lppd[start:])
-
-
-def _row_times(fitted: FittedModel, var_names: Names) -> np.ndarray:
-    """The rows' dates, or else their positions."""
-    Units(fitted, var_names).check_several()
-    points = fitted.scored(var_names)[0].points
-    index = points.get_index(points.dims[0]) if points.ndim else pd.RangeIndex(1)
-    return np.asarray(index) if index.dtype.kind == "M" else np.arange(len(index))
 
 
 class _ReweightedFit:
@@ -125,23 +130,30 @@ class _ReweightedFit:
     def _log_likelihood(self, step: int) -> np.ndarray:
         trainer, model = self.trainer, self.trainer.refitter.model
         if not all(model.likelihood(name).factorises for name in trainer.codes):
-            targets = (trainer.target(self.steps < at) for at in (step + 1, step))
-            return np.subtract(*(model.density(self.posterior.vectors, s) for s in targets))
+            return self._gain(trainer.target(self.steps < step, step), step)
         offset = (step - self.first) % LOOK_AHEAD
         if self.ahead is None or not offset:
             wanted = self.steps[step : step + LOOK_AHEAD]
             self.ahead = trainer.log_likelihood(self.posterior, self.steps < step, wanted)
         return self.ahead[:, offset]
 
+    def _gain(self, target: Target, step: int) -> np.ndarray:
+        """The log density under a target, less that given the steps before this one."""
+        density = partial(self.trainer.refitter.model.density, self.posterior.vectors)
+        return density(target) - density(self.trainer.target(self.steps < step))
+
     def advance(self, step: int) -> Estimate:
         """The mean likelihood of this step, under draws reweighted by the steps between."""
         if self.posterior.problem:
             return FAILED
         before, self.log_ratios = self.log_ratios, self.log_ratios + self._log_likelihood(step)
-        numerator = importance(self.log_ratios)
+        scored = self.log_ratios
+        if self.trainer.unscored:  # Later steps are predicted from this step of every outcome.
+            self.log_ratios = before + self._gain(self.trainer.target(self.steps <= step), step)
+        numerator = importance(scored)
         if numerator is FAILED:
             return FAILED
-        change = special.softmax(self.log_ratios) - special.softmax(before)
+        change = special.softmax(scored) - special.softmax(before)
         error = float(np.linalg.norm(change)) * np.sqrt(max(1.0, len(change) / self.posterior.ess))
         k = max(smooth(before).k, numerator.k if error > PRECISE_ERROR else 0.0)
         return Estimate(numerator.value - importance(before).value, error, k)

@@ -8,6 +8,7 @@ from bayescheck.checks.cross_validation.elpd import Elpd
 from bayescheck.common.errors import InputError
 from bayescheck.common.text import listing
 from bayescheck.fit.labels import aligned
+from bayescheck.graph.likelihood.base import GIVEN_THE_REST, ONE_STEP_AHEAD
 
 # Data that agree this closely are the same, even if one copy was stored in single precision.
 SAME_DATA = 1e-6
@@ -18,11 +19,12 @@ def paired(results: dict[str, Elpd], name: str, best: str) -> np.ndarray:
     candidate, reference, both = results[name], results[best], f"{name} and {best}"
     if not np.isfinite(candidate.elpd):
         raise InputError(f"{name} has no elpd, because its refits failed.")
-    if candidate.task != reference.task:
-        raise InputError(
-            f"{both} predict different things: {candidate.task} and {reference.task}. "
-            "Cross-validate them in the same way."
-        )
+    for rival, result in results.items():
+        if not _is_same_task(candidate.task, result.task):
+            raise InputError(
+                f"{name} and {rival} predict different things: {candidate.task}; and "
+                f"{result.task}. Cross-validate them in the same way; for a series, by bc.lfo."
+            )
     if (
         not (candidate.has_jacobian or reference.has_jacobian)
         and candidate.observed
@@ -42,6 +44,15 @@ def paired(results: dict[str, Elpd], name: str, best: str) -> np.ndarray:
     if not np.array_equal(np.isnan(values), np.isnan(others)):
         raise InputError(f"{both} leave out different observations. Fit both to the same rows.")
     return values[~np.isnan(values)]
+
+
+def _is_same_task(first: str, second: str) -> bool:
+    """Independent observations go with either way of conditioning, and `lfo` imposes its own."""
+    own, other = set(first.split(", ")), set(second.split(", "))
+    ways = {ONE_STEP_AHEAD, GIVEN_THE_REST}
+    if own - ways != other - ways:
+        return False
+    return "steps" in own or own == other or not (own & ways and other & ways)
 
 
 def _matched(

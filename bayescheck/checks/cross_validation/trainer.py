@@ -54,6 +54,8 @@ class Trainer:
     refitter: "Refitter"
     codes: dict[str, np.ndarray]
     draws: int
+    unscored: dict[str, np.ndarray] = field(default_factory=dict)
+    """For outcomes that are held out with the units but not scored, each observation's unit."""
 
     @classmethod
     def of(cls, units: Units, draws: int) -> "Trainer":
@@ -62,9 +64,16 @@ class Trainer:
         codes = {o.name: own for o, own in zip(units.outcomes, units.codes, strict=True)}
         return cls(units.fitted.refitter, codes, draws)
 
-    def target(self, kept: np.ndarray) -> Target:
-        """The posterior of the units that this mask keeps."""
-        return Target(weights={name: kept[codes] for name, codes in self.codes.items()})
+    def target(self, kept: np.ndarray, scored: int | None = None) -> Target:
+        """The posterior of the kept units that read no others; `scored` adds one unit to it."""
+        model = self.refitter.model
+        weights = {
+            name: model.likelihood(name).masked(kept[codes])
+            for name, codes in (self.codes | self.unscored).items()
+        }
+        for name, codes in self.codes.items():
+            weights[name] = np.where(codes == scored, 1, weights[name])
+        return Target(weights=weights)
 
     def fit(self, kept: np.ndarray, seed: list[int]) -> "Posterior":
         """Sample the posterior of the kept units."""
@@ -91,7 +100,7 @@ class Trainer:
         into: Predictions,
     ) -> None:
         """Score a unit as the evidence with it over that without. No seed means no refit."""
-        with_unit = self.target(kept | (np.arange(len(kept)) == unit))
+        with_unit = self.target(kept, unit)
         estimate, method = reference.matched(with_unit), MATCHED
         if estimate is FAILED and seed:
             (estimate, sampler), method = reference.refitted(with_unit, seed), REFITTED

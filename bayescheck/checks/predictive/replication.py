@@ -11,6 +11,7 @@ from bayescheck.checks.predictive.statistics import Statistic, exceeds
 from bayescheck.common.errors import InputError
 from bayescheck.common.parallel import spans, users_turn
 from bayescheck.graph.draws import Draws, count, take
+from bayescheck.graph.likelihood.base import ONE_STEP_AHEAD
 
 if TYPE_CHECKING:
     from bayescheck.graph.model import ModelGraph
@@ -58,8 +59,8 @@ class Comparison:
     def given(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """Like `values`, with replicates from the model. The draws may carry other data."""
         model, name = self._model, self.name
-        distribution = model.distribution(name)
-        data, replicates = distribution.values(draws), distribution.replicate(draws, rng)
+        likelihood = model.likelihood(name)
+        data, replicates = model.distribution(name).values(draws), likelihood.replicate(draws, rng)
         if not self.statistic.is_discrepancy:
             names = (
                 [*model.variables.free, *model.variables.derived]
@@ -67,6 +68,7 @@ class Comparison:
                 else []
             )
             return self.values(data, replicates, model.reporting.reported(draws, names))
+        distribution = likelihood.conditional
         terms = self._terms(draws, rng)
         both = [terms(values).reshape(len(values), -1) for values in (data, replicates)]
         rows = []
@@ -79,15 +81,24 @@ class Comparison:
 
     def _terms(self, draws: Draws, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
         model, name = self._model, self.name
-        distribution = model.distribution(name)
+        distribution = model.likelihood(name).conditional
+        is_series = model.likelihood(name).task == ONE_STEP_AHEAD
         if self.statistic.name == "deviance":
             if distribution.event_ndim and len(self.subsets) > 1:
                 raise InputError(f"The deviance of {name} does not split by group.")
-            return lambda values: -2 * model.expressions.term(name)(draws | {name: values})[0]
+            return lambda values: -2 * distribution.logp(draws | {name: values}, values)
         if distribution.is_normal and distribution.event_ndim:
             return lambda values: np.square(distribution.standardised(draws | {name: values}))  # type: ignore[arg-type]
+        if is_series:  # Each series is predicted from its own past.
+            return lambda values: _squared(
+                values, *distribution.moments(draws | {name: values}, rng)
+            )
         mean, variance = distribution.moments(draws, rng)
-        return lambda values: (values - mean) ** 2 / np.maximum(variance, 1e-300)
+        return lambda values: _squared(values, mean, variance)
+
+
+def _squared(values: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return (values - mean) ** 2 / np.maximum(variance, 1e-300)
 
 
 def _stacked(observed: np.ndarray, replicated: np.ndarray) -> np.ndarray:

@@ -15,6 +15,9 @@ from bayescheck.graph.operations import op_name
 from bayescheck.graph.tiling import tiles
 from bayescheck.numerics.pointwise import Tile
 
+# The two tasks coincide for independent observations, which can be compared with either.
+ONE_STEP_AHEAD, GIVEN_THE_REST = "each given the earlier ones", "each given all the others"
+
 
 class Likelihood:
     """Observations that are independent given the parameters. Other structures are subclasses."""
@@ -41,6 +44,11 @@ class Likelihood:
                 "Write it as a distribution with observed=, or give a simulator.",
             )
         return self._distribution
+
+    @property
+    def steps(self) -> np.ndarray | None:
+        """Each observation's place in time, if the structure settles it and the rows do not."""
+        return None
 
     def replicate(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """A whole new data set for each draw, given the values of this term's parents there."""

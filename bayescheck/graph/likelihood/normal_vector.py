@@ -9,7 +9,7 @@ from pytensor.graph import Variable
 from bayescheck.graph.distribution import Distribution
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.expressions import Expression, stabilised
-from bayescheck.graph.likelihood.base import Likelihood, powered
+from bayescheck.graph.likelihood.base import GIVEN_THE_REST, Likelihood, powered
 from bayescheck.graph.locking import built_once
 from bayescheck.numerics.pointwise import Tile
 
@@ -18,6 +18,7 @@ class NormalVector(Likelihood):
     """One multivariate normal vector, whose elements are scored given all the others."""
 
     factorises = is_exchangeable = False
+    task = GIVEN_THE_REST
 
     def __init__(self, distribution: Distribution) -> None:
         super().__init__(distribution.expressions, distribution.name, distribution)
