@@ -1,20 +1,62 @@
 """The likelihood at the posterior mean, which DIC needs."""
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from bayescheck.common.errors import Unavailable
-from bayescheck.graph.draws import Draws
+from bayescheck.graph.draws import Draws, count, evenly_spaced, take
 from bayescheck.graph.expressions import Expression, stabilised
+from bayescheck.graph.latent.marginal import TRIAL_DRAWS, Marginal, not_integrable
+from bayescheck.graph.latent.search import marginal, state_names
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.offsets import scaled_product
 
 
+def mean_likelihood(model: ModelGraph, draws: Draws) -> float | None:
+    """The posterior mean of the log-likelihood without latent values; None if it has none."""
+    found = _without_latents(model, draws)
+    return None if found is None else float(found(draws).mean())
+
+
 def likelihood_at_mean(model: ModelGraph, draws: Draws) -> float:
-    """Effects enter at their own mean, so centred and non-centred forms agree."""
-    if not model.space.is_smooth:
+    """Imputed values and discrete states are integrated out; they are no parameters."""
+    terms, latent = _with_mean_effects(model, draws), _latent(model)
+    some = take(draws, evenly_spaced(count(draws), TRIAL_DRAWS))
+    some |= {
+        name: np.broadcast_to(values.mean(axis=0), some[name].shape)
+        for name, values in draws.items()
+        if name not in latent and not model.variables.is_discrete(name)
+    }
+    found, mean = _without_latents(model, some, terms), take(some, slice(1))
+    if found is None:
+        return float(sum(term(mean)[0].sum() for term in terms.values()))
+    return float(found(mean).sum())
+
+
+def _latent(model: ModelGraph) -> list[str]:
+    return [*model.roles.named("imputed"), *state_names(model)]
+
+
+def _without_latents(
+    model: ModelGraph, draws: Draws, terms: dict[str, Expression] | None = None
+) -> Marginal | None:
+    """The likelihood of all the data as one unit."""
+    latent, likelihood = _latent(model), model.roles.likelihood
+    read = {parent for name in likelihood for parent in model.dependencies.parents(name)}
+    if any(model.variables.is_discrete(name) for name in read.difference(latent)):
         raise Unavailable("A discrete variable has no posterior mean to plug in.", "Use LOO.")
+    if not (needed := [name for name in latent if name in read]):
+        return None
+    found = marginal(model, draws, dict.fromkeys(likelihood, np.array(0)), latent, terms)
+    if left := [name for name in needed if found is None or name not in found.integrated]:
+        raise not_integrable(left, "they do not split into independent groups")
+    return found
+
+
+def _with_mean_effects(model: ModelGraph, draws: Draws) -> dict[str, Expression]:
+    """Effects enter at their own mean, so centred and non-centred forms agree."""
     expressions, pymc_model = model.expressions, model.variables.pymc_model
     products = {scaled_product(model.dependencies, n) for n in model.roles.named("offset")} - {None}
     fixed = {
@@ -30,5 +72,5 @@ def likelihood_at_mean(model: ModelGraph, draws: Draws) -> float:
         for name in model.roles.likelihood
     ]
     graphs = stabilised(expressions.close(graph_replace(terms, fixed, strict=False)))
-    mean = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
-    return float(sum(values.sum() for values in Expression(expressions, graphs)(mean)))
+    pairs = zip(model.roles.likelihood, graphs, strict=True)
+    return {name: Expression(expressions, [graph]) for name, graph in pairs}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bayescheck.numerics import mixing
 from bayescheck.numerics.bridge import (
     FAILED,
     GOOD_ERROR,
@@ -20,6 +21,7 @@ from bayescheck.numerics.bridge import (
     log_normaliser,
     moment_matched,
 )
+from bayescheck.refit.config import SamplerConfig
 from bayescheck.refit.target import Target
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 # A judgement: a direct bridge with an error under this is not worth a second estimate.
 DIRECT_ERROR = GOOD_ERROR / 2
+# A judgement: a density has a wall if this share of its draws, mirrored in their mean, fall beyond.
+MIN_BEYOND_WALL = 0.01
 
 
 class Refitted(NamedTuple):
@@ -70,7 +74,20 @@ class BridgeReference:
     def refitted(self, other: Target, seed: list[int]) -> Refitted:
         """By sampling the other target and bridging to it."""
         refit = self.refitter(other, seed)
-        return Refitted(FAILED if refit.problem else self._bridged(refit, seed), refit.sampler)
+        is_usable = not refit.problem or self._only_hit_a_wall(refit)
+        return Refitted(self._bridged(refit, seed) if is_usable else FAILED, refit.sampler)
+
+    def _only_hit_a_wall(self, refit: "Posterior") -> bool:
+        """A step out of the support counts as a divergence. It is harmless if the chains mix."""
+        from bayescheck.refit.refitter import MAX_RHAT
+
+        if refit.problem != "diverged":
+            return False
+        mirrored = 2 * refit.vectors.mean(axis=0) - refit.vectors
+        if np.isinf(self._density(refit.target)(mirrored)).mean() < MIN_BEYOND_WALL:
+            return False
+        rhat, ess = mixing.bulk(np.ascontiguousarray(np.moveaxis(refit.chains, -1, 0)))
+        return bool(rhat.max() < MAX_RHAT and ess.min() >= SamplerConfig().min_ess)
 
     def _bridged(self, refit: "Posterior", seed: list[int]) -> Estimate:
         numerator, denominator = self._density(refit.target), self._density(self.known.target)

@@ -64,6 +64,23 @@ def test_discrete_states_are_summed_over():
     np.testing.assert_allclose(integrated(model, draws)[0], exact)
 
 
+def test_a_uniform_prior_belongs_to_its_state():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu") * pm.Bernoulli("z", 0.5, shape=60), 1, observed=Y)
+    draws = {"z": np.ones((1, 60), int), "mu": np.array([2.0])}
+    exact = np.logaddexp(stats.norm.logpdf(Y), stats.norm.logpdf(Y, 2)) - np.log(2)
+    np.testing.assert_allclose(integrated(model, draws)[0], exact)
+
+
+def test_an_effect_that_every_draw_switches_off_is_found():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("u", shape=60) * pm.Bernoulli("z", 0.5, shape=60), 1, observed=Y)
+    draws = {"z": np.zeros((1, 60), int), "u": X[None]}
+    found = marginal(open_model(model), draws, {"y": np.arange(60)}, ["u", "z"])(draws)
+    exact = np.logaddexp(stats.norm.logpdf(Y), stats.norm.logpdf(Y, 0, 2**0.5)) - np.log(2)
+    np.testing.assert_allclose(found[0], exact)
+
+
 def test_an_unbounded_count_is_summed_as_far_as_it_matters():
     y = np.array([0, 2, 5, 11])
     with pm.Model() as model:

@@ -19,6 +19,7 @@ from bayescheck.common.charts import Chart, interval_chart
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
+from bayescheck.common.text import listing
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.opening import ModelLike
@@ -61,6 +62,9 @@ def criteria(
     seed: int = SEED,
 ) -> Criteria:
     """Compute AIC, BIC, DIC, WAIC and LOO. The first three need the model.
+
+    Imputed values and discrete states are integrated out. DIC and WAIC are conditional on group
+    effects, and AIC and BIC are undefined with them.
 
     Parameters
     ----------
@@ -121,6 +125,12 @@ def criteria(
 def _least_deviance(fitted: FittedModel) -> tuple[float, int]:
     """The deviance at the maximum of the likelihood, and the number of parameters."""
     model = fitted.need_model("A maximum of the likelihood")
+    if effects := [name for name in model.roles.effects if not model.variables.is_discrete(name)]:
+        raise Unavailable(
+            f"The model has effects ({listing(effects)}), which partial pooling leaves without a "
+            "plain count of parameters.",
+            "Integrate them out, as pm.BetaBinomial or pm.Mixture does; or use LOO.",
+        )
     from bayescheck.refit.maximum_likelihood import Maximiser
 
     maximiser = Maximiser(model, fitted.draws)
@@ -144,10 +154,11 @@ def _chart(table: pd.DataFrame) -> Chart:
 
 def _dic(fitted: FittedModel) -> Row:
     model = fitted.need_model("The likelihood at the posterior mean")
-    from bayescheck.graph.plug_in import likelihood_at_mean
+    from bayescheck.graph.plug_in import likelihood_at_mean, mean_likelihood
 
     at_mean = likelihood_at_mean(model, fitted.draws)
-    p = 2 * (at_mean - fitted.log_likelihood.mean())
+    mean = mean_likelihood(model, fitted.draws)
+    p = 2 * (at_mean - (fitted.log_likelihood.mean() if mean is None else mean))
     if not np.isfinite(p) or p < MIN_DIC_PENALTY:
         raise Unavailable(
             "The posterior mean fits worse than a typical draw, as with several modes.", "Use LOO."

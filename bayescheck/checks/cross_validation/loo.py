@@ -5,7 +5,14 @@ from typing import Literal
 import numpy as np
 
 from bayescheck.checks.cross_validation.elpd import MIN_DRAWS, unit_jacobians
-from bayescheck.checks.cross_validation.scores import MATCHED, REFITTED, CrossValidation, Scores
+from bayescheck.checks.cross_validation.integrated import Integrated
+from bayescheck.checks.cross_validation.scores import (
+    INTEGRATED,
+    MATCHED,
+    REFITTED,
+    CrossValidation,
+    Scores,
+)
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.checks.shared.types import Labels, LogJacobian, Workers
@@ -20,9 +27,10 @@ from bayescheck.numerics.bridge import Estimate
 from bayescheck.numerics.psis import FINITE_VARIANCE_K, k_limit
 from bayescheck.refit.jobs import run_jobs
 from bayescheck.refit.ratios import BridgeReference
+from bayescheck.refit.target import Target
 
-# A judgement: more unreliable observations than this call for K-fold. Groups with effects of their
-# own nearly all need a refit.
+# A judgement: more unreliable observations than this call for K-fold. Groups nearly all need a refit
+# if their own effects cannot be integrated out.
 MAX_REFITS = {"observations": 20, "groups": 200}
 # A judgement: moment matching is about ten times cheaper than a refit.
 MAX_MATCHES = 200
@@ -30,6 +38,8 @@ MAX_MATCHES = 200
 MAX_MISSES = 5
 # A judgement: a median k above this means that most observations have an effect of their own.
 OWN_EFFECTS_K = 0.4
+# A judgement: an error in one log density that is worth a refit.
+MAX_UNSEEN = 0.05
 # Pareto k is drawn no higher, so that an infinite one stays on the plot.
 MAX_SHOWN_K = 5
 
@@ -54,8 +64,11 @@ def loo(
 ) -> CrossValidation:
     """Estimate predictive accuracy by PSIS leave-one-out cross-validation.
 
-    With the model, unreliable points get moment matching and then a refit. Any that remain make
-    `reliable` False. They warn if a Pareto k is above 1.1 or a repair failed, else they are a note.
+    With the model, discrete states are summed out, and a unit's own effects and imputed values are
+    integrated out where plain PSIS is doubtful. Points that are still unreliable get moment
+    matching and then a refit. So does one that rules out values which the other data favour. Any
+    that remain make `reliable` False. They warn if a Pareto k is above 1.1, much is ruled out or a
+    repair failed, else they are a note.
 
     Parameters
     ----------
@@ -74,7 +87,8 @@ def loo(
     r_eff : float, optional
         The draws' relative efficiency; by default it is estimated from the chains.
     repair : bool or {"match", "refit"}, default True
-        Whether to repair unreliable points, or the one method to use.
+        Whether to repair unreliable points, or the one method to use. Integration needs no
+        sampler, and is done in any case.
     by_row : bool, default False
         Whether the same row of every variable counts as one observation.
     max_refits : int, optional
@@ -121,28 +135,40 @@ def loo(
     jacobians = None if log_jacobian is None else unit_jacobians(units, log_jacobian)
     units.check_several()
     units.check_defined()
-    psis, limit = units.summary(r_eff), k_limit(n_draws)
-    scores = Scores(units, "psis")
+    likelihood, limit = Integrated(units, r_eff), k_limit(n_draws)
+    lppd = likelihood.sums.lppd  # Given the effects, so that p counts them by any method.
+    likelihood.without_effects(at_any_cost=bool(repair))
+    psis, scores = likelihood.sums, Scores(units, "psis")
     scores.elpd, scores.mcse, scores.k = psis.elpd.copy(), psis.mcse.copy(), psis.k.copy()
+    scores.method[likelihood.units_done] = INTEGRATED
     scores.unreliable = (psis.k > limit) | (n_draws < MIN_DRAWS)
-    if repair and fitted.model and n_draws >= MIN_DRAWS:
-        _repair(scores, repair, max_refits, seed, executor)
-    return scores.result(
-        "LOO", "loo.elpd", psis.lppd, jacobians, [_k_chart(psis.k, limit, units.task)]
-    )
+    if fitted.model and n_draws >= MIN_DRAWS:
+        _mark_unseen(scores, likelihood)
+        if repair:
+            _repair(scores, repair, max_refits, seed, executor)
+    return scores.result("LOO", "loo.elpd", lppd, jacobians, [_k_chart(psis.k, limit, units.task)])
+
+
+def _mark_unseen(scores: Scores, likelihood: Integrated) -> None:
+    """A smooth shift counts only where k missed it, and not if it may be the latent values' own."""
+    found = likelihood.unseen()
+    errors = np.where(scores.unreliable | likelihood.units_done, found.ruled_out, found.unreached)
+    scores.unseen = np.where(errors > MAX_UNSEEN, errors, 0.0)
+    scores.unreliable |= scores.unseen > 0
 
 
 def _repair(
     scores: Scores, repair: Repair, max_refits: int, seed: int, executor: Workers | None
 ) -> None:
     doubtful, repair = _to_repair(scores, repair, max_refits)
-    queue = np.flatnonzero(doubtful)[np.argsort(-scores.k[doubtful])].tolist()
+    queue = scores.ranked(doubtful).tolist()
     if not queue:
         return
     fitted = scores.units.fitted
     reference = BridgeReference(fitted.refitter, fitted.posterior)
     if repair != "refit" and reference.can_match:
-        _match(scores, reference, queue[:MAX_MATCHES])
+        # Moved draws would miss an unseen region just as the draws do.
+        _match(scores, reference, [unit for unit in queue if not scores.unseen[unit]][:MAX_MATCHES])
         queue = [unit for unit in queue if scores.unreliable[unit]]
     if repair != "match":
         _refit(scores, reference, queue[:max_refits], seed, executor)
@@ -150,12 +176,18 @@ def _repair(
 
 def _to_repair(scores: Scores, repair: Repair, max_refits: int) -> tuple[np.ndarray, Repair]:
     """Which units need repair, and by which method."""
-    units = scores.units
-    if units.task == "groups":  # For a group, reweighting is biased once its variance is infinite.
-        return scores.unreliable | (scores.k > FINITE_VARIANCE_K), "refit"
-    if repair != "match" and units.n <= max_refits and _have_own_effects(units.fitted, scores.k):
+    units, plain = scores.units, scores.method != INTEGRATED
+    if units.task == "groups":  # With its own effects, a group's PSIS is biased from this k on.
+        return scores.unreliable | (plain & (scores.k > FINITE_VARIANCE_K)), "refit"
+    is_small = repair != "match" and units.n <= max_refits
+    if is_small and plain.all() and _have_own_effects(units.fitted, scores.k):
         return np.ones(units.n, dtype=bool), "refit"
     return scores.unreliable, repair
+
+
+def _without(units: Units, unit: int) -> Target:
+    """Only the unit's own terms are dropped, as in PSIS, even if later ones read it as a lag."""
+    return units.weighted((np.arange(units.n) != unit).astype(float))
 
 
 def _have_own_effects(fitted: FittedModel, k: np.ndarray) -> bool:
@@ -167,7 +199,7 @@ def _have_own_effects(fitted: FittedModel, k: np.ndarray) -> bool:
 def _match(scores: Scores, reference: BridgeReference, queue: list[int]) -> None:
     misses = 0
     for unit in track(queue, "Moment matching", len(queue)):
-        ratio = reference.matched(scores.units.without(unit))
+        ratio = reference.matched(_without(scores.units, unit))
         misses = 0 if scores.offer(unit, _held_out(ratio), MATCHED) else misses + 1
         if misses == MAX_MISSES:
             break
@@ -180,7 +212,7 @@ def _refit(
     seed: int,
     executor: Workers | None,
 ) -> None:
-    jobs = [(scores.units.without(unit), [seed, unit]) for unit in queue]
+    jobs = [(_without(scores.units, unit), [seed, unit]) for unit in queue]
     results = run_jobs(lambda job: reference.refitted(*job), jobs, "Refits", executor)
     for (ratio, sampler), unit in zip(results, queue, strict=True):
         scores.samplers[sampler] += 1

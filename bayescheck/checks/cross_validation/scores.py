@@ -26,7 +26,10 @@ from bayescheck.numerics.bridge import Estimate, is_sound
 DECISIVE_K = 1.1
 # Units named in a message; the rest are counted.
 MAX_NAMED = 5
-MATCHED, REFITTED = "moment matching", "refit"
+# If a correct model's observation bounds the posterior, the log of the mass that it rules out is
+# about standard exponential. So it is above this less than once in a hundred fits.
+DECISIVE_UNSEEN = 5.0
+INTEGRATED, MATCHED, REFITTED = "integrated psis", "moment matching", "refit"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -42,7 +45,8 @@ class CrossValidation(Elpd):
     pointwise, pointwise_mcse : xarray.DataArray
         Each held-out log density, and its Monte Carlo error.
     method : xarray.DataArray
-        How each value was got: "psis", "average", "moment matching", "refit" or "failed".
+        How each value was got: "psis", "integrated psis", "average", "moment matching", "refit" or
+        "failed".
     pareto_k : xarray.DataArray
         That method's diagnostic; 0 for a bridge to a refit.
     unreliable : xarray.DataArray
@@ -69,6 +73,8 @@ class Scores:
         self.method = np.full(units.n, method, dtype=object)
         self.unreliable = np.ones(units.n, dtype=bool)
         self.attempted = np.zeros(units.n, dtype=bool)
+        self.unseen = np.zeros(units.n)
+        """About how much too high a value is, where its unit keeps the draws from a region."""
         self.samplers: Counter[str] = Counter()
         self.n_failed = 0
 
@@ -77,13 +83,17 @@ class Scores:
         self.attempted[unit] = True
         if sound := is_sound(estimate, self.units.fitted.fit.n_draws):
             self._set(unit, estimate, method)
-            self.unreliable[unit] = False
+            self.unreliable[unit], self.unseen[unit] = False, 0
         return sound
 
     def put(self, unit: int, estimate: Estimate, method: str) -> None:
         """Take the only estimate that there is. It stays unreliable unless it is sound."""
         if not self.offer(unit, estimate, method):
             self._set(unit, estimate, method)
+
+    def ranked(self, chosen: np.ndarray) -> np.ndarray:
+        """The units of this mask, with the least trustworthy first."""
+        return np.flatnonzero(chosen)[np.lexsort((-self.k[chosen], -self.unseen[chosen]))]
 
     def _set(self, unit: int, estimate: Estimate, method: str) -> None:
         self.elpd[unit], self.mcse[unit], self.k[unit] = estimate
@@ -123,11 +133,12 @@ class Scores:
 
     def _unreliable(self, summary: str) -> Finding:
         """Moderate ks that nothing tried to repair are a note: a flexible model has them too."""
-        ranked = np.flatnonzero(self.unreliable)[np.argsort(-self.k[self.unreliable])]
-        highest = self.k[ranked[0]]
+        ranked = self.ranked(self.unreliable)
+        highest = self.k[ranked].max()
         status = worst(
             of_fact(Consequence.HARMLESS),
             above(highest, warn=DECISIVE_K),
+            above(self.unseen.max(), warn=DECISIVE_UNSEEN),
             of_fact(Consequence.DOUBTFUL, bool(self.attempted[ranked].any())),
         )
         too_few = self.units.fitted.fit.n_draws < MIN_DRAWS
@@ -145,12 +156,16 @@ class Scores:
 
     def _repairs(self) -> str:
         counts = {method: np.count_nonzero(self.method == method) for method in (MATCHED, REFITTED)}
-        return "".join(f" Mended by {method}: {n:,}." for method, n in counts.items() if n)
+        integrated = np.count_nonzero(self.method == INTEGRATED)
+        said = f" With latent values integrated out: {integrated:,}." if integrated else ""
+        return said + "".join(f" Mended by {method}: {n:,}." for method, n in counts.items() if n)
 
     def _where(self, ranked: np.ndarray, too_few: bool) -> str:
         units = self.units
         names = listing([*map(units.label, ranked[:MAX_NAMED]), *ranked[MAX_NAMED:]], MAX_NAMED)
-        cause = f"Pareto k up to {number(self.k[ranked[0]])}"
+        cause = f"Pareto k up to {number(self.k[ranked].max())}"
+        if n := np.count_nonzero(self.unseen):
+            cause += f"; for {n:,}, the other data favour values that no draw reaches"
         cause += f"; {plural(self.n_failed, 'refit')} failed" if self.n_failed else ""
         return (
             f"The estimate is unreliable at {len(ranked):,} of {units.n:,} {units.task} "

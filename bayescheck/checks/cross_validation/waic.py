@@ -13,6 +13,7 @@ from bayescheck.checks.cross_validation.elpd import (
     sentence,
     unit_jacobians,
 )
+from bayescheck.checks.cross_validation.integrated import Integrated
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.types import LogJacobian
@@ -69,6 +70,9 @@ def waic(
 ) -> Waic:
     """Estimate predictive accuracy by the widely applicable information criterion.
 
+    With the model, discrete states and an observation's own imputed values are integrated out.
+    Group effects are not.
+
     Parameters
     ----------
     fit : DataTree or path
@@ -115,7 +119,9 @@ def waic(
     fitted = FittedModel.of(fit, model, thresholds)
     units = Units(fitted, var_names, by_row=by_row)
     units.check_several()
-    sums = units.summary()
+    likelihood = Integrated(units)
+    likelihood.without_imputed()
+    sums = likelihood.sums
     penalties = {1: 2 * (sums.lppd - sums.mean), 2: sums.variance}
     lppd = sums.lppd + unit_jacobians(units, log_jacobian)
     # The errors of a mean and of a variance, the latter for a chi-squared shape to be safe.

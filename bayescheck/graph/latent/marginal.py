@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, count, evenly_spaced, take
 from bayescheck.graph.latent.blocks import Blocks, Codes, factor_units
 from bayescheck.graph.latent.factors import NONE, Coordinates, Factors, Slices
+from bayescheck.graph.latent.overlaps import summing
 from bayescheck.numerics import quadrature
 
 # Nodes in each dimension, by the number of dimensions. The last rule only checks the others.
@@ -59,8 +59,8 @@ class Marginal:
         of_block[blocks.of_factor[inside]] = units[inside]
         self.n_units = int(units.max()) + 1
         self.has_own = np.isin(np.arange(self.n_units), of_block)
-        self._to_blocks = _summing(blocks.of_factor, blocks.n)
-        self._to_units = _summing(np.r_[np.where(inside, NONE, units), of_block], self.n_units)
+        self._to_blocks = summing(blocks.of_factor, blocks.n)
+        self._to_units = summing(np.r_[np.where(inside, NONE, units), of_block], self.n_units)
         self._scale = self._rough_scale(draws)
         trial = take(draws, evenly_spaced(count(draws), TRIAL_DRAWS))
         with np.errstate(all="ignore"):
@@ -80,12 +80,12 @@ class Marginal:
         total = np.full((count(draws), self._n), -np.inf)
         for state in self._states:
             terms = self._given(self._at_state(draws, state), order)
-            # A block with fewer discrete values takes only the first state of its empty places.
-            repeats = (
-                self._empty(self._discrete, self._n_discrete) & (state != self._states[0])
-            ).any(1)
-            total = np.logaddexp(total, np.where(repeats, -np.inf, terms))
+            total = np.logaddexp(total, np.where(self._repeats(state), -np.inf, terms))
         return total
+
+    def _repeats(self, state: np.ndarray) -> np.ndarray:
+        """A block with fewer discrete values takes only the first state of its empty places."""
+        return (self._empty(self._discrete, self._n_discrete) & (state != self._states[0])).any(1)
 
     def _given(self, draws: Draws, order: int) -> np.ndarray:
         """The integral over the continuous values, at these discrete ones."""
@@ -111,6 +111,10 @@ class Marginal:
 
     def _block_sums(self, draws: Draws) -> np.ndarray:
         return (self._to_blocks @ self._factors(draws).T).T
+
+    def _summands(self, draws: Draws, blocks: np.ndarray) -> np.ndarray:
+        """What is summed over the states of these blocks."""
+        return self._block_sums(draws)[:, blocks]
 
     def _packed(self, values: Draws, fill: float) -> np.ndarray:
         """From (draw, element) by variable to (draw, block, place)."""
@@ -143,6 +147,8 @@ class Marginal:
 
     def _support(self, trial: Draws) -> np.ndarray:
         """The joint states to sum over, as (state, place)."""
+        if 2.0 ** min(self._n_discrete, 64) > MAX_STATES:
+            raise self._refusal(f"{self._n_discrete} of them belong together")
         ranges: list[set[int]] = [set() for _ in range(self._n_discrete)]
         for slots in self._discrete:
             values = self._range(slots, trial)
@@ -155,16 +161,18 @@ class Marginal:
     def _range(self, slots: _Slots, trial: Draws) -> range:
         """From the drawn values outwards, until no block gives a value any weight."""
         name, drawn = slots.coordinates.name, slots.coordinates.of(trial)
-        floor = self._block_sums(trial)[:, slots.blocks] - NEGLIGIBLE
+        floor = self._summands(trial, slots.blocks) - NEGLIGIBLE
 
         def matters(value: int) -> bool:
             values = drawn.copy()
             values[:, slots.elements] = value
             moved = trial | {name: slots.coordinates.value(values, trial)[0]}
-            if not np.isfinite(self.model.expressions.term(name)(moved)[0]).any():
+            prior = self.model.expressions.term(name)(moved)[0].reshape(len(values), -1)
+            own = prior[:, slots.elements] if prior.shape == values.shape else prior
+            if not np.isfinite(own).any():
                 return False  # The likelihood may not even be defined, as when it is an index.
             # A bounded range is taken whole: another state may suit other continuous values.
-            return is_bounded or bool((self._block_sums(moved)[:, slots.blocks] > floor).any())
+            return is_bounded or bool((self._summands(moved, slots.blocks) > floor).any())
 
         is_bounded = self.model.distribution(name).is_categorical
         low, high = int(drawn[:, slots.elements].min()), int(drawn[:, slots.elements].max())
@@ -207,9 +215,3 @@ def _slots(variables: Sequence[Coordinates], blocks: Blocks) -> tuple[list[_Slot
         filled += np.bincount(own, minlength=blocks.n)
         found.append(_Slots(coordinates, elements, own, places))
     return found, int(filled.max())
-
-
-def _summing(owners: np.ndarray, size: int) -> sparse.csr_array:
-    """The matrix that adds up the entries of each owner."""
-    at = np.flatnonzero(owners != NONE)
-    return sparse.csr_array((np.ones(len(at)), (owners[at], at)), shape=(size, len(owners)))

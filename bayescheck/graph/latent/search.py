@@ -1,41 +1,83 @@
 """Finds the latent values that a new row or group would have to draw afresh."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bayescheck.graph.draws import Draws
-from bayescheck.graph.latent.blocks import Codes, linked, own_slices
-from bayescheck.graph.latent.factors import NONE, Factors, Slices, is_movable, slices
+from bayescheck.graph.expressions import Expression
+from bayescheck.graph.latent.blocks import Blocks, Codes, factor_units, linked, own_slices
+from bayescheck.graph.latent.factors import NONE, Factors, Slices, is_cut_off, is_movable, slices
 from bayescheck.graph.latent.marginal import Marginal, not_integrable
+from bayescheck.graph.latent.states import SummedStates
 from bayescheck.graph.model import ModelGraph
 
 
 def latent_names(model: ModelGraph) -> list[str]:
     """Group effects, imputed values, and discrete states with more than one element."""
-    variables, named = model.variables, model.roles.named("group", "offset", "imputed")
-    return [
-        name
-        for name in variables.free
-        if name in named or (variables.is_discrete(name) and variables.size(name) > 1)
-    ]
+    named = [*model.roles.named("group", "offset", "imputed"), *state_names(model)]
+    return [name for name in model.variables.free if name in named]
+
+
+def state_names(model: ModelGraph) -> list[str]:
+    """The discrete variables with more than one element."""
+    variables = model.variables
+    return [n for n in variables.free if variables.is_discrete(n) and variables.size(n) > 1]
 
 
 def marginal(
-    model: ModelGraph, draws: Draws, codes: Codes, names: Sequence[str] | None = None
+    model: ModelGraph,
+    draws: Draws,
+    codes: Codes,
+    names: Sequence[str] | None = None,
+    likelihood: Mapping[str, Expression] | None = None,
 ) -> Marginal | None:
     """The units' likelihood, without the elements of `names` that bear on one unit alone.
 
     `names` are the latent variables by default. Returns None if no unit has such an element, and
-    raises `Unavailable` if some have, but they cannot be integrated out.
+    raises `Unavailable` if some have, but they cannot be integrated out. `likelihood` is as for
+    `Factors`.
     """
     names = latent_names(model) if names is None else names
-    if not names or not all(model.likelihood(n).factorises for n in model.roles.likelihood):
+    if not names or not _factorises(model):
+        return None
+    factors = Factors(model, names, draws, likelihood)
+    cuts, blocks = _own_blocks(factors, names, codes)
+    return Marginal(factors, cuts, blocks, codes, draws) if blocks.n else None
+
+
+def owners(model: ModelGraph, draws: Draws, codes: Codes, names: Sequence[str]) -> np.ndarray:
+    """The units that have an element of `names` to themselves."""
+    if not names or not _factorises(model):
+        return np.empty(0, dtype=int)
+    factors = Factors(model, names, draws)
+    units = factor_units(factors, codes)[_own_blocks(factors, names, codes)[1].of_factor != NONE]
+    return np.unique(units[units != NONE])
+
+
+def summed_states(model: ModelGraph, draws: Draws, codes: Codes) -> SummedStates | None:
+    """Each unit's density given the other data, without the discrete states that can be cut up.
+
+    Raises `Unavailable` if too many of them belong together.
+    """
+    names = state_names(model)
+    if not names or not _factorises(model):
         return None
     factors = Factors(model, names, draws)
     cuts = [cut for cut in _cuts(factors, names).values() if cut]
-    blocks = linked(factors, cuts, own_slices(factors, cuts, codes))
-    return Marginal(factors, cuts, blocks, codes, draws) if blocks.n else None
+    blocks = linked(factors, cuts, {cut.coordinates.name: np.ones(cut.n, bool) for cut in cuts})
+    return SummedStates(factors, cuts, blocks, codes, draws) if blocks.n else None
+
+
+def _factorises(model: ModelGraph) -> bool:
+    return all(model.likelihood(name).factorises for name in model.roles.likelihood)
+
+
+def _own_blocks(
+    factors: Factors, names: Sequence[str], codes: Codes
+) -> tuple[list[Slices], Blocks]:
+    cuts = [cut for cut in _cuts(factors, names).values() if cut]
+    return cuts, linked(factors, cuts, own_slices(factors, cuts, codes))
 
 
 def independent_units(model: ModelGraph, draws: Draws) -> dict[str, np.ndarray]:
@@ -62,4 +104,5 @@ def independent_units(model: ModelGraph, draws: Draws) -> dict[str, np.ndarray]:
 def _cuts(factors: Factors, names: Sequence[str]) -> dict[str, Slices | None]:
     model = factors.model
     ordered = [name for name in model.variables.free if name in names]
-    return {name: slices(factors, name) if is_movable(model, name) else None for name in ordered}
+    usable = [n for n in ordered if is_movable(model, n) and not is_cut_off(factors, n)]
+    return {name: slices(factors, name) if name in usable else None for name in ordered}
