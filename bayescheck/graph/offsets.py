@@ -18,7 +18,10 @@ MAGNITUDES = (1.0, 1e-4, 1e4)
 def scaled_product(dependencies: Dependencies, name: str) -> Variable | None:
     """Where a standardised effect is multiplied by an unknown scale, if it is."""
     rv = dependencies.variables.pymc_model[name]
-    if dependencies.variables.size(name) < 2 or not _is_centred(rv):
+    # A flat variable that a Potential shapes is how an intrinsic field is written by hand.
+    potentials = dependencies.variables.potentials
+    is_field = op_name(rv) == "FlatRV" and any(name in dependencies.parents(p) for p in potentials)
+    if dependencies.variables.size(name) < 2 or not (is_field or _is_centred(rv)):
         return None
     # Each carrier's layout says which element of the effect is at each place, unless they mix.
     frontier: list[tuple[Variable, Variable | None]] = [(rv, rv)]

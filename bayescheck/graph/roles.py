@@ -32,6 +32,9 @@ class Roles:
         data_terms = [name for name, role in terms.items() if role.role == "likelihood"]
         direct = {parent for name in data_terms for parent in dependencies.parents(name)}
         free = {name: _variable_role(dependencies, name, direct) for name in variables.free}
+        for name in variables.potentials:
+            if terms[name].role == "prior" and name not in self.constraints:
+                free |= _pooled_by(dependencies, name, direct)
         self.terms = free | terms | given
 
     def named(self, *roles: str) -> list[str]:
@@ -42,6 +45,16 @@ class Roles:
     def effects(self) -> list[str]:
         """The group effects, centred or not."""
         return self.named("group", "offset")
+
+    @property
+    def top_level(self) -> list[str]:
+        """The priors, without any Potential that is the distribution of group effects."""
+        effects, potentials = set(self.effects), self._variables.potentials
+        return [
+            name
+            for name in self.named("prior")
+            if name not in potentials or effects.isdisjoint(self._dependencies.parents(name))
+        ]
 
     @property
     def constraints(self) -> list[str]:
@@ -101,3 +114,11 @@ def _variable_role(dependencies: Dependencies, name: str, direct: set[str]) -> R
     if not parents and scaled_product(dependencies, name) is not None:
         return Role("offset", "centred on zero, then multiplied by an unknown scale")
     return Role("prior", "no hyperparameter of its own")
+
+
+def _pooled_by(dependencies: Dependencies, potential: str, direct: set[str]) -> dict[str, Role]:
+    """The group effects whose distribution, given hyperparameters, a prior Potential is."""
+    parents, size = dependencies.parents(potential), dependencies.variables.size
+    above = [name for name in parents if name not in direct]
+    role = Role("group", f"drawn given {', '.join(above)}, by the Potential {potential}")
+    return {name: role for name in parents if above and name in direct and size(name) > 1}

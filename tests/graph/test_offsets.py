@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import zoo
-from fits import Regression, statuses, tree
+from fits import SCHOOLS, Regression, hierarchy_draws, statuses, tree
 
 import bayescheck as bc
 
@@ -81,3 +81,24 @@ def test_only_the_noise_scale_leaves_a_prior_at_the_top_level(kind, is_centred):
         pm.Normal("y", effect[GROUP], noise, observed=T)
     effect_role = "group" if is_centred else "offset"
     assert bc.roles(model)["b"] == ("prior" if kind == "conjugate" else effect_role)
+
+
+@pytest.mark.parametrize("effect", ["theta", "z"])
+def test_a_hierarchy_written_as_a_potential_has_the_same_sensitivity(effect):
+    draws = hierarchy_draws(*SCHOOLS, 4000, np.random.default_rng(0), 50, 50)
+    fit = tree(posterior={name: draws[name] for name in ("mu", "tau", effect)})
+    found = []
+    for is_potential in (True, False):
+        with pm.Model() as model:
+            mu, tau = pm.Normal("mu", 0, 50), pm.HalfNormal("tau", 50)
+            above = (mu, tau) if effect == "theta" else (0, 1)
+            if is_potential:
+                values = pm.Flat(effect, shape=8)
+                pm.Potential("pooling", pm.logp(pm.Normal.dist(*above), values))
+            else:
+                values = pm.Normal(effect, *above, shape=8)
+            theta = values if effect == "theta" else mu + tau * values
+            pm.Normal("y", theta, SCHOOLS[1], observed=SCHOOLS[0])
+        found.append(bc.power_scale(fit, model))
+    assert found[0].scaled == found[1].scaled == ["mu", "tau"]
+    assert found[0].table["prior"].to_numpy() == pytest.approx(found[1].table["prior"].to_numpy())

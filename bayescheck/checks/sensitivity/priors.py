@@ -21,9 +21,7 @@ def log_priors(fitted: FittedModel, priors: Names = None) -> dict[str, np.ndarra
     model = fitted.model
     if model is not None:
         known = [name for name in model.roles.terms if name not in model.roles.likelihood]
-        names = (
-            model.roles.named("prior") if priors is None else chosen(priors, known, "the priors")
-        )
+        names = model.roles.top_level if priors is None else chosen(priors, known, "the priors")
         return {name: model.expressions.log_density([name], fitted.draws) for name in names}
     stored = {name: fitted.fit.read(a) for name, a in fitted.fit.sampled("log_prior").items()}
     if not stored:
