@@ -48,8 +48,11 @@ class Events:
         self.information = float(self.variances.sum(axis=1).mean())
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
-        """The standardised sum of the weighted errors at each draw."""
-        variance = np.vecdot(self.variances, weights**2)
+        """The sum of the weighted errors at each draw, over one scale for all draws.
+
+        With few events each draw's own scale is noisy, and that would pass for absorbed variance.
+        """
+        variance = np.vecdot(self.variances, weights**2).mean()
         return np.vecdot(self.errors, weights) / np.sqrt(np.maximum(variance, stat.TINY))
 
     def centred(self, weights: np.ndarray) -> np.ndarray:
@@ -61,6 +64,8 @@ class Events:
         """The z-score of a pattern, given once or for each draw; and whether the data inform it."""
         scores = self.scores(weights)
         t, informative = stat.combine(scores)
+        # A few draws with extreme chances can make all of the variance look absorbed.
+        t = t if informative else float(scores.mean())
         if abs(t) >= CENTRAL:
             pattern = np.atleast_2d(weights)[0]
             shapes = (pattern, self._unabsorbed(pattern, scores))

@@ -32,7 +32,7 @@ class _Messages:
         self.errors = self.y - battery.predicted
         # Where the noise varies widely, a few rows would decide a plain mean, even its sign.
         low, middle, high = np.quantile(self.replicates.std(axis=0), [0.1, 0.5, 0.98])
-        if high > UNEVEN_NOISE * low and not battery.is_binary:
+        if high > UNEVEN_NOISE * low and not (battery.is_binary or battery.rare):
             self.errors = self.typical * middle
 
     def _spread_ratio(self, rows: np.ndarray | slice = slice(None)) -> float:
