@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import pytensor.tensor as pt
 
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, count, take
+from bayescheck.graph.expressions import Expression
 from bayescheck.graph.latent.search import independent_units, latent_names, marginal
 from bayescheck.graph.model import ModelGraph
 from bayescheck.refit.target import Target
@@ -31,6 +33,17 @@ def needs_integration(model: ModelGraph) -> bool:
     return not likelihood_inputs(model).isdisjoint(latent_names(model))
 
 
+def factor_terms(model: ModelGraph) -> dict[str, Expression]:
+    """The pointwise likelihood; and zero for each latent variable that it does not read.
+
+    Such a variable's density integrates to one, whatever its parents are.
+    """
+    unread = set(latent_names(model)) - likelihood_inputs(model)
+    zero = Expression(model.expressions, [pt.as_tensor(np.zeros(1))])
+    terms = {name: model.likelihood(name).pointwise for name in model.roles.likelihood}
+    return terms | dict.fromkeys(sorted(unread), zero)
+
+
 class IntegratedLikelihood:
     """`codes` has each observation's unit; the `n` units are independent given the parameters.
 
@@ -43,7 +56,8 @@ class IntegratedLikelihood:
         self._check_parameters()
         self.codes = independent_units(model, draws)
         self._first = np.unique(np.concatenate([*self.codes.values()]), return_index=True)[1]
-        self.n, found = len(self._first), marginal(model, draws, self.codes)
+        self.n, read = len(self._first), likelihood_inputs(model).intersection(self.latent)
+        found = marginal(model, draws, self.codes, sorted(read), factor_terms(model))
         if found is None:
             raise self._refusal("they do not belong to separate rows or groups")
         self._marginal = found

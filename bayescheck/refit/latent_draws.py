@@ -9,7 +9,7 @@ from bayescheck.graph.latent.search import latent_names
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.simulation import simulate
 from bayescheck.numerics import quadrature
-from bayescheck.refit.integrated import likelihood_inputs
+from bayescheck.refit.integrated import factor_terms, likelihood_inputs
 
 # A judgement: proposals around the mode have tails this heavy, and most are accepted, so that a
 # few forget the start. Discrete proposals come from the prior, and fewer are accepted.
@@ -23,7 +23,7 @@ def with_latent_values(model: ModelGraph, draws: Draws, rng: np.random.Generator
     """The draws, with latent values from their distribution given each draw's parameters."""
     inputs, latent = likelihood_inputs(model), latent_names(model)
     read, unread = [n for n in latent if n in inputs], [n for n in latent if n not in inputs]
-    factors = Factors(model, read, draws)
+    factors = Factors(model, read, draws, factor_terms(model))
     cuts = [cut for name in read if (cut := slices(factors, name))]
     is_alone = len(cuts) == 1 and cuts[0].n == len(cuts[0].of_element)
 

@@ -28,7 +28,7 @@ PLATEAU_DISTANCE = 4
 POOL = 400
 # The spreads of the guesses, on the unconstrained scale.
 DISTANCES = (0.1, 0.5, 1.0, 2.0)
-# An integrated likelihood is differenced over this share of the scale, above its quadrature's noise.
+# An integrated likelihood is differenced over this share of the scale, above quadrature's noise.
 STEP = 1e-3
 
 
@@ -169,7 +169,7 @@ class Maximiser:
         return self.model.space.constrain(vectors)[0]
 
     def draws(self, vectors: np.ndarray, seed: int = 0) -> Draws:
-        """The free variables at these vectors, with latent values drawn given those and the data."""
+        """The free variables at these vectors. Latent values are drawn given those and the data."""
         values, rng = self.values(vectors), np.random.default_rng(seed)
         return with_latent_values(self.model, values, rng) if self.integrated else values
 

@@ -17,7 +17,8 @@ from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, take
-from bayescheck.graph.simulation import forward_prior, simulate_data
+from bayescheck.graph.simulation import forward_prior, simulate_experiment
+from bayescheck.refit.integrated import likelihood_inputs
 from bayescheck.refit.jobs import run_jobs
 from bayescheck.refit.maximum_likelihood import Maximiser
 from bayescheck.refit.target import AS_FITTED, Target
@@ -46,13 +47,15 @@ class OfModel:
         self.names, self.quantities, self.seed, self.executor = names, quantities, seed, executor
         self.needed = fitted.variables() if quantities else names
         self._following = following_latent(fitted, names, quantities)
-        self.maximiser = _maximiser(fitted, kind or ("mean" if self._following else None))
-        if self.maximiser and self._following:
+        unread = set(self.model.variables.free) - likelihood_inputs(self.model)
+        undefined = list(dict.fromkeys([*self._following, *(n for n in names if n in unread)]))
+        if undefined and kind == "mle":
             raise Unavailable(
-                f"The values of {listing(self._following)} are integrated out of the likelihood, so "
-                "they have no maximum-likelihood estimate.",
+                f"There is no maximum-likelihood estimate of {listing(undefined)}: the likelihood "
+                "integrates those values out, or does not depend on them.",
                 'Use estimate="mean".',
             )
+        self.maximiser = _maximiser(fitted, "mean" if undefined else kind)
         self.labels = list(self._series(take(fitted.draws, slice(2))))
         self._calls = 0
         self.samplers: Counter = Counter()
@@ -113,8 +116,8 @@ class OfModel:
 
     def parametric(self, size: int, rng: np.random.Generator, errors: bool) -> np.ndarray:
         """`under` data sets from the model at its estimate. Latent values are drawn afresh."""
-        truths = self._truths(size, rng)
-        data, usable = simulate_data(self.model, truths, rng)
+        truths, usable = simulate_experiment(self.model, self._truths(size, rng), rng)
+        data = {name: truths[name] for name in self.model.variables.observed}
         if not usable.all():
             raise Unavailable(
                 "Data simulated at the estimate overflow.", "Resample the rows instead."

@@ -68,7 +68,7 @@ class IntegratedUnits(Units):
             raise Unavailable(
                 f"Observations in different groups share the latent values "
                 f"{listing(likelihood.latent)}, so the groups are not independent.",
-                f"Leave groups out, or give groups that keep those observations together. {PARAMETRIC}",
+                f"Omit groups, or give groups that keep those observations together. {PARAMETRIC}",
             )
         self.check_several()
 

@@ -186,3 +186,57 @@ def test_discrete_states_are_summed_out_and_drawn_back():
     assert draws["z"][:, seen == 0].mean() == pytest.approx(
         missed / (missed + 1 - draws["psi"][0]), abs=0.02
     )
+
+
+def test_missing_outcomes_and_empty_groups_change_nothing():
+    gaps = np.where(np.arange(J * K) % K < 5, np.nan, Y)
+    with pytest.warns(pm.exceptions.ImputationWarning), pm.Model() as model:
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 10), pm.HalfNormal("tau", 3), shape=J + 2)
+        pm.Normal("y", theta[GROUP], 1, observed=gaps)
+    maximiser, means = Maximiser(open_model(model)), np.nanmean(gaps.reshape(J, K), axis=1)
+    found = maximiser.draws(maximiser().vectors.repeat(400, axis=0))
+    expected = [means.mean(), np.sqrt(means.var() - 1 / (K - 5))]
+    assert [found["mu"][0], found["tau"][0]] == pytest.approx(expected, abs=1e-3)
+    assert found["theta"][:, :J].std(axis=0).mean() == pytest.approx(
+        (K - 5 + expected[1] ** -2) ** -0.5, rel=0.03
+    )
+    assert found["theta"][:, J:].std() == pytest.approx(expected[1], rel=0.1)
+
+
+@pytest.mark.slow
+def test_correlated_slopes_reach_the_maximum_of_the_normal_likelihood():
+    rng, x = np.random.default_rng(0), np.column_stack([np.ones(6), np.linspace(-1, 1, 6)])
+    y = rng.normal(rng.normal(size=(15, 2)) @ x.T, 0.5)
+    with pm.Model() as model:
+        root, *_ = pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        effects = pm.MvNormal("effects", np.zeros(2), chol=root, shape=(15, 2))
+        pm.Normal("y", effects @ x.T, 0.5, observed=y)
+
+    def deviance(v):
+        loadings = x @ [[v[0], 0], [v[1], v[2]]]
+        return -stats.multivariate_normal(cov=loadings @ loadings.T + np.eye(6) / 4).logpdf(y).sum()
+
+    maximiser = Maximiser(open_model(model))
+    assert maximiser.n_parameters == 3
+    assert -maximiser().log_likelihood[0] == pytest.approx(
+        optimize.minimize(deviance, [1, 0, 1]).fun, abs=1e-3
+    )
+
+
+def test_a_series_allows_only_the_parametric_bootstrap():
+    rng = np.random.default_rng(0)
+    walk = np.cumsum(rng.normal(size=61))
+
+    def walking(drifts):
+        with pm.Model() as model:
+            drift = pm.Normal("drift", 0, 10) if drifts else 0
+            start, spread = pm.Normal.dist(), pm.HalfNormal("s", 3)
+            pm.GaussianRandomWalk("y", drift, spread, init_dist=start, observed=walk)
+        return model
+
+    fit = tree(posterior={"drift": rng.normal(0, 0.13, 400), "s": rng.lognormal(0, 0.1, 400)})
+    with pytest.raises(bc.Unavailable, match="not independent"):
+        bc.bootstrap(fit, walking(True))
+    table = bc.bootstrap(fit, walking(True), method="parametric", n_boot=400).table
+    assert table.loc["drift", "se"] == pytest.approx(np.diff(walk).std() / np.sqrt(60), rel=0.1)
+    assert np.isnan(bc.lrt(walking(False), walking(True), n_sims=20).split_p)
