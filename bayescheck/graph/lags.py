@@ -1,8 +1,9 @@
 """Data that repeat earlier values of an outcome, rebuilt as functions of that outcome."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pymc as pm
@@ -12,14 +13,15 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
 from pytensor.tensor.random.type import RandomType
 
+from bayescheck.common.parallel import plain_blas
 from bayescheck.graph.dependencies import Dependencies
 from bayescheck.graph.evaluator import Evaluator
+from bayescheck.graph.lag_formulas import Match, as_columns, formula, matches, panel_labels
 from bayescheck.graph.operations import constant_values, op_name
 from bayescheck.graph.variables import Variables
-from bayescheck.numerics.lags import MIN_MATCHES, TRANSFORMS, Lag, depths, find_lags
+from bayescheck.numerics.derived_lags import interactions
+from bayescheck.numerics.lags import MIN_MATCHES, Lag, depths
 
-# A design matrix is searched for the lags of each of up to this many series side by side.
-MAX_SERIES = 20
 # Operations that only repeat or reshape an array, which has been searched already.
 REARRANGING = ("DimShuffle", "ViewOp", "Identity", "Cast", "SpecifyShape", "Alloc")
 
@@ -39,7 +41,8 @@ class Lags:
 def read_lags(variables: Variables, inputs: Mapping[str, Variable]) -> dict[str, Lags]:
     """The lags of each observed variable that has any."""
     dependencies = Dependencies(variables)
-    found = {name: _Search(dependencies, name, inputs[name]).run() for name in variables.observed}
+    with plain_blas():
+        found = {n: _Search(dependencies, n, inputs[n]).run() for n in variables.observed}
     return {name: lags for name, lags in found.items() if lags.graphs or lags.obstacle}
 
 
@@ -66,14 +69,18 @@ class _Search:
         self.lags = Lags(np.full((self.y.size, 1), -1))
 
     def run(self) -> Lags:
-        arrays = self._arrays()
-        labels = cache(lambda: _labels(list(arrays.values()), self.y.size))
+        arrays = self._arrays() if self.y.size >= MIN_MATCHES else {}
+        labels = cache(lambda: panel_labels(list(arrays.values()), self.y.size))
+        searched: dict[Variable, tuple[np.ndarray, list[Match]]] = {}
         for array, values in arrays.items():
-            if self.lags.graphs and self.lags.graphs.keys() & set(ancestors([array])):
+            columns = as_columns(values.astype(float, copy=False), self.y.shape)
+            if columns is None or self._is_made_from_lags(array):
                 continue
-            self._own(array, values, labels)
-            if array not in self.lags.graphs:
-                self._others(values, labels)
+            searched[array] = columns, list(matches(columns, self.y, labels))
+            self._adopt(array, values, searched[array][1])
+            self._others(columns, labels)
+        for array, terms in self._interactions(searched).items():
+            self._adopt(array, arrays[array], searched[array][1] + terms)
         if self.lags.graphs and depths(self.lags.reads) is None:
             obstacle = "its data hold both earlier and later values of it"
             return Lags(np.full((self.y.size, 1), -1), obstacle=obstacle)
@@ -99,10 +106,36 @@ class _Search:
         pairs = zip(arrays, map(np.asarray, constant_values(arrays)), strict=True)
         return {var: values for var, values in pairs if values.size >= MIN_MATCHES}
 
-    def _own(self, array: Variable, values: np.ndarray, labels: Callable) -> None:
-        found = list(_matches(values, self.y, labels))
+    def _is_made_from_lags(self, array: Variable) -> bool:
+        return bool(self.lags.graphs) and bool(self.lags.graphs.keys() & set(ancestors([array])))
+
+    def _interactions(
+        self, searched: dict[Variable, tuple[np.ndarray, list[Match]]]
+    ) -> dict[Variable, list[Match]]:
+        """Columns that are a lag times another column, in any of the arrays."""
+        n, y = self.y.size, self.y.ravel()
+        aligned = {array: pair for array, pair in searched.items() if len(pair[0]) == n}
+        terms = [(a, t) for a in aligned if a in self.lags.graphs for t in aligned[a][1]]
+        lags = [t.lag for _, t in terms if t.lag.transform and self._reads(t.lag, n) is not None]
+        if not lags:
+            return {}
+        places = [(a, c) for a, (columns, _) in aligned.items() for c in range(columns.shape[1])]
+        table = np.hstack([columns for columns, _ in aligned.values()])
+        lagged, found = {(array, term.column) for array, term in terms}, {}
+        for lag, partner in product(lags, range(len(places))):
+            for at, term in interactions(table, table[:, partner], lag, y):
+                if places[at] not in lagged:
+                    # A product of two lags has no formula here.
+                    found[at] = term._replace(transform=None) if places[partner] in lagged else term
+        by_array: dict[Variable, list[Match]] = {}
+        for at, term in found.items():
+            by_array.setdefault(places[at][0], []).append(Match(places[at][1], term, n))
+        return by_array
+
+    def _adopt(self, array: Variable, values: np.ndarray, found: list[Match]) -> None:
+        """Record the array's lags, if the model reads them as such."""
         reads = [self._reads(lag, rows) for _, lag, rows in found]
-        known = [(cells, lag) for cells, lag, _ in found if lag.transform]
+        known = [term for term in found if term.lag.transform]
         is_lag = any(own is not None for own in reads)
         if array in self.in_priors:
             if is_lag and array not in self.used:
@@ -117,10 +150,10 @@ class _Search:
         previous = np.arange(self.y.size) - self.y[0].size
         combined = np.column_stack([np.maximum(previous, -1) if r is None else r for r in reads])
         if known:
-            formula = _formula(array, values, known, self.y, self.outcome)
-            if not self._reads_only_the_past(array, formula, depths(combined), is_lag):
+            rebuilt = formula(values, known, self.y, self.outcome).astype(array.type.dtype)
+            if not self._reads_only_the_past(array, rebuilt, depths(combined), is_lag):
                 return
-            self.lags.graphs[array] = formula
+            self.lags.graphs[array] = rebuilt
         if known or is_lag:
             self.lags.reads = np.column_stack([self.lags.reads, combined])
 
@@ -132,16 +165,16 @@ class _Search:
         is_own_row = (lag.source >= 0) & (lag.source // width == np.arange(rows))
         return None if is_own_row.any() else np.repeat(lag.source, width)
 
-    def _others(self, values: np.ndarray, labels: Callable) -> None:
+    def _others(self, columns: np.ndarray, labels: Callable) -> None:
         for name, other in self.variables.observed.items():
             if name != self.name and other.shape == self.y.shape:
-                for _, lag, rows in _matches(values, other, labels):
+                for _, lag, rows in matches(columns, other, labels):
                     if (reads := self._reads(lag, rows)) is not None:
                         self.lags.reads = np.column_stack([self.lags.reads, reads])
                         self.lags.obstacle = f"its data hold earlier values of {name}"
 
     def _reads_only_the_past(
-        self, array: Variable, formula: Variable, steps: np.ndarray | None, is_lag: bool
+        self, array: Variable, rebuilt: Variable, steps: np.ndarray | None, is_lag: bool
     ) -> bool:
         """Whether no density moves when this array's present and future values do."""
         if steps is None or not steps.any():
@@ -152,7 +185,7 @@ class _Search:
             for n, values in generic.items()
             if n != self.name
         }
-        rv = clone_replace(self.model[self.name], fixed | {array: formula}, rebuild_strict=False)
+        rv = clone_replace(self.model[self.name], fixed | {array: rebuilt}, rebuild_strict=False)
         density = Evaluator([pm.logp(rv, self.y, warn_rvs=False)], [self.outcome], [False])
         (before,), steps = density(self.y), steps.reshape(self.y.shape)
         if not np.ndim(before):
@@ -166,57 +199,3 @@ class _Search:
                     return False
                 is_lag |= bool(moved.any())
         return is_lag
-
-
-def _labels(arrays: list[np.ndarray], n: int) -> list[np.ndarray]:
-    """Arrays that may name each row's panel: whole numbers, or the one column that a row uses."""
-    flat = [a for a in arrays if a.shape == (n,) and (a == np.round(a)).all()]
-    return flat + [(a != 0) @ np.arange(a.shape[1]) for a in arrays if a.ndim == 2 and len(a) == n]
-
-
-def _matches(
-    values: np.ndarray, y: np.ndarray, labels: Callable
-) -> Iterator[tuple[np.ndarray, Lag, int]]:
-    """Each column that repeats y: its cells in the array, its lag, and the rows that it needs."""
-    cells, positions = np.arange(values.size).reshape(values.shape), np.arange(y.size)
-    series = [positions]
-    if not y.ndim:
-        return
-    if values.shape[: y.ndim] == y.shape:
-        cells = cells.reshape(y.size, -1)
-    elif values.shape[-y.ndim :] == y.shape:
-        cells = cells.reshape(-1, y.size).T
-    elif y.ndim == 2 and len(values) == len(y) and y.shape[1] <= MAX_SERIES:
-        cells, series = cells.reshape(len(y), -1), list(positions.reshape(y.shape).T)
-        labels = list
-    elif values.shape[1:] == y.shape[1:] and len(y) / 2 < len(values) < 2 * len(y):
-        cells = cells.reshape(-1, 1)
-    else:
-        return
-    columns = values.ravel()[cells].astype(float, copy=False)
-    for own in series:
-        for column, lag in find_lags(columns, y.ravel()[own].astype(float), labels).items():
-            source = np.where(lag.source >= 0, own[lag.source], -1)
-            yield cells[:, column], lag._replace(source=source), len(own)
-
-
-def _formula(
-    array: Variable,
-    values: np.ndarray,
-    lags: list[tuple[np.ndarray, Lag]],
-    y: np.ndarray,
-    outcome: Variable,
-) -> Variable:
-    """The array for any outcome. Values from before the data began stay as they are."""
-    formula = pt.constant(values.astype(float))
-    for name in dict.fromkeys(lag.transform for _, lag in lags):
-        source, slope = np.full(values.shape, -1), np.zeros(values.shape)
-        for cells, lag in lags:
-            if lag.transform == name:
-                source.flat[cells], slope.flat[cells] = lag.source, lag.slope
-        transform, is_lag = TRANSFORMS[str(name)], source >= 0
-        source = np.where(is_lag, source, source.max())
-        shift = values - slope * transform(np, y.ravel()[source])
-        rebuilt = shift + slope * transform(pt, outcome.ravel()[source])
-        formula = pt.switch(is_lag, rebuilt, formula)
-    return (formula if values.dtype.kind == "f" else pt.round(formula)).astype(array.type.dtype)

@@ -43,7 +43,7 @@ class Lag(NamedTuple):
     """The position in the series that each row repeats, or -1."""
     transform: str | None
     """None if the column rises or falls with those values, but by no known formula."""
-    slope: float = 1.0
+    slope: float | np.ndarray = 1.0
 
 
 def find_lags(
@@ -135,7 +135,7 @@ def _at_offset(
             explains = inside.mean() >= MIN_SHARE and matches[inside].all()
             if is_telling and explains and matches[~inside].sum() <= RARE_TIES * (~inside).sum():
                 return lag(inside, name, slope)
-            if not is_telling and explains and _surprise(values[inside]) > MIN_SURPRISE:
+            if not is_telling and explains and surprise(values[inside]) > MIN_SURPRISE:
                 return lag(inside, name, slope)
         if is_telling and offset:
             return lag(matches, name, slope)
@@ -173,7 +173,7 @@ def _tie_rate(values: np.ndarray) -> float:
     return float(counts @ (counts - 1) / max(1, len(values) * (len(values) - 1)))
 
 
-def _surprise(values: np.ndarray) -> float:
+def surprise(values: np.ndarray) -> float:
     """Minus the log chance of this pattern of rises and falls. Sorted data have almost none."""
     moves = np.sign(np.diff(values))
     turns = np.count_nonzero(np.diff(moves[moves != 0]))
@@ -185,7 +185,7 @@ def _is_monotone(x: np.ndarray, values: np.ndarray) -> bool:
     order = np.argsort(x)
     moves, ties = np.diff(values[order]), np.diff(x[order]) == 0
     one_way = (moves >= 0).all() or (moves <= 0).all()
-    return bool(one_way and not moves[ties].any() and _surprise(values) > MIN_SURPRISE)
+    return bool(one_way and not moves[ties].any() and surprise(values) > MIN_SURPRISE)
 
 
 def _looked_up(columns: np.ndarray, y: np.ndarray) -> Iterator[tuple[int, Lag]]:

@@ -147,6 +147,31 @@ def test_chance_and_sorting_make_no_lags(n):
         assert found.is_exchangeable
 
 
+DERIVED = {
+    "moving average": lambda y, x: [(y[:-3] + y[1:-2] + y[2:-1]) / 3, x],
+    "change": lambda y, x: [y[2:-1], y[2:-1] - y[1:-2]],
+    "interaction": lambda y, x: [y[2:-1], x, (y[2:-1] - 1) * x],
+    "square": lambda y, x: [y[2:-1], y[2:-1] ** 2],
+}
+
+
+@pytest.mark.parametrize("kind", DERIVED)
+def test_columns_computed_from_lags_follow_new_data(kind):
+    y, x = series(), series(seed=1)[3:]
+    new = np.append(y[:3], series(seed=2)[3:])
+    design, fresh = (np.column_stack(DERIVED[kind](values, x)) for values in (y, new))
+    found = likelihood(lambda rho: pm.Normal("y", (design * rho).sum(axis=1), 1, observed=y[3:]))
+    scored = found.pointwise({"rho": np.array([0.5]), "y": new[None, 3:]})[0][0]
+    np.testing.assert_allclose(scored, stats.norm.logpdf(new[3:], fresh.sum(axis=1) / 2))
+
+
+def test_a_running_total_of_the_outcome_is_not_simulated():
+    y = series()
+    found = likelihood(lambda rho: pm.Normal("y", rho * y[:-1], 1, observed=np.diff(y)))
+    with pytest.raises(Unavailable, match="earlier values"):
+        found.simulate(RHO, np.random.default_rng(0))
+
+
 def test_a_lag_under_an_unknown_transform_is_not_simulated():
     y = series()
     found = likelihood(lambda rho: pm.Normal("y", rho * np.tanh(y[:-1]), 1, observed=y[1:]))

@@ -103,7 +103,7 @@ def lfo(
     Units(fitted, var_names).check_several()
     times = {o.name: default_times(graph, o) for o in fitted.scored(var_names)}
     if time is None:
-        check_shared(fitted.scored(var_names), times)
+        check_shared(graph, fitted.scored(var_names), times)
     units = Units(fitted, var_names, groups=times if time is None else time)
     units.check_several()
     start = max(1, units.n // 4) if start is None else start

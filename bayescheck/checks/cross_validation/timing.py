@@ -12,6 +12,7 @@ from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import InputError
 from bayescheck.common.text import listing
 from bayescheck.fit.outcomes import Outcome
+from bayescheck.graph.likelihood.base import ONE_STEP_AHEAD
 
 if TYPE_CHECKING:
     from bayescheck.graph.model import ModelGraph
@@ -37,7 +38,9 @@ def default_times(model: "ModelGraph", outcome: Outcome) -> np.ndarray:
     return places[named[0] if named else 0]
 
 
-def check_shared(outcomes: list[Outcome], times: Mapping[str, np.ndarray]) -> None:
+def check_shared(
+    model: "ModelGraph", outcomes: list[Outcome], times: Mapping[str, np.ndarray]
+) -> None:
     """Refuse positions that may not be times, or may not be the same times in every outcome."""
     if all(own.dtype.kind == "M" for own in times.values()):
         return
@@ -46,7 +49,8 @@ def check_shared(outcomes: list[Outcome], times: Mapping[str, np.ndarray]) -> No
     for outcome in outcomes:
         own, dims = times[outcome.name], outcome.points.dims
         is_named = any(str(dim).lower() in TIME_NAMES for dim in dims)
-        if own.ndim > 1 and not is_named and own.max() + 1 == len(own) < max(own.shape):
+        is_known = is_named or model.likelihood(outcome.name).task == ONE_STEP_AHEAD
+        if not is_known and len(own) < max(own.shape):
             raise InputError(
                 f"It is not clear which axis of {outcome.name} is time. Name that dimension "
                 '"time", or give time= a label for each observation.'
@@ -54,7 +58,7 @@ def check_shared(outcomes: list[Outcome], times: Mapping[str, np.ndarray]) -> No
 
 
 def unscored_steps(units: Units, time: Labels | None) -> dict[str, np.ndarray]:
-    """For each outcome that is not scored, the step of each observation, so as to hide its future."""
+    """The step of each observation of the outcomes not scored, so as to hide their future."""
     fitted, scored = units.fitted, [outcome.name for outcome in units.outcomes]
     others = [outcome for outcome in fitted.scored() if outcome.name not in scored]
     model, names, steps = fitted.need_model("This check"), pd.Index(units.names), {}
@@ -62,7 +66,7 @@ def unscored_steps(units: Units, time: Labels | None) -> dict[str, np.ndarray]:
         if time is None:
             pair = [units.outcomes[0], outcome]
             times = {o.name: default_times(model, o) for o in pair}
-            check_shared(pair, times)
+            check_shared(model, pair, times)
             labels = times[outcome.name].ravel()
         else:
             given = time.get(outcome.name) if isinstance(time, Mapping) else time

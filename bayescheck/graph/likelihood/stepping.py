@@ -18,7 +18,7 @@ TRIAL_ROWS = 5
 
 
 class Stepper:
-    """`steps` has the step at which each value is drawn. Values of one step do not read each other."""
+    """`steps` says when each value is drawn. Values of one step do not read each other."""
 
     def __init__(self, distribution: Distribution, steps: np.ndarray) -> None:
         self._distribution, order = distribution, np.argsort(steps.ravel(), kind="stable")
