@@ -49,6 +49,17 @@ class Outcome:
         return draws, slice(int(start), int(stop)), values[:, self.present[points]]
 
 
+def repeated(name: str, observed: np.ndarray | None, source: np.ndarray, ndim: int) -> Outcome:
+    """An outcome whose observations repeat the elements `source` of its first `ndim` axes."""
+    dims = [f"{name}_observation"]
+    points = xr.DataArray(np.broadcast_to(0.0, source.shape), dims=dims)
+    if observed is None:
+        return Outcome(name, None, points)
+    rows = observed.reshape(-1, *observed.shape[ndim:])[source]
+    dims += [f"{name}_dim_{axis}" for axis in range(ndim, observed.ndim)]
+    return Outcome(name, xr.DataArray(rows, dims=dims), points)
+
+
 def counterpart(
     group: Mapping[str, xr.DataArray], name: str, like: xr.DataArray, rivals: int
 ) -> xr.DataArray | None:

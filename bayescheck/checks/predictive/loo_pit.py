@@ -125,7 +125,7 @@ def loo_pit(
         check_between("alpha", alpha, 0, 1)
     fitted = FittedModel.of(fit, model, thresholds)
     outcome = fitted.scored(fitted.with_data(var_name).name)[0]
-    joint = fitted.model and not fitted.model.likelihood(outcome.name).factorises
+    joint = fitted.model and fitted.model.likelihood(outcome.name).conditional.event_ndim
     if outcome.data is None or outcome.data.shape != outcome.points.shape or joint:
         raise Unavailable(f"LOO-PIT needs independent scalar observations, unlike {outcome.name}.")
     rng = np.random.default_rng([seed, 2])

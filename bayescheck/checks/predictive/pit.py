@@ -65,4 +65,4 @@ def _simulated_sums(
         return _sums(y, log_cap, *(array.reshape(len(array), -1) for array in arrays))
 
     thinned = take(fitted.draws, evenly_spaced(fitted.fit.n_draws, draws))
-    return sum(model.expressions.blocks(work, thinned, seed), np.zeros((4, outcome.n)))
+    return sum(distribution.expressions.blocks(work, thinned, seed), np.zeros((4, outcome.n)))

@@ -215,7 +215,10 @@ def _simulated(
     outcome, statistic = fitted.outcomes[comparison.name], comparison.statistic
     if fitted.model or kind == "plugin" or statistic.is_discrepancy:
         fitted.need_model("A plug-in p-value" if kind == "plugin" else f"The {statistic.name}")
-        return comparison.over(_parameters(fitted, kind, draws, seed), seed)
+        parameters = _parameters(fitted, kind, draws, seed)
+        if sampled := fitted.sampled(outcome.name):  # Its rows need not be the variable's own.
+            parameters = parameters | {outcome.name: sampled.conditional.values(parameters)}
+        return comparison.over(parameters, seed)
     assert outcome.data is not None
     max_draws = min(draws, max(MIN_STORED, STORED_CELLS // outcome.data.size))
     stored = replicate(fitted, outcome, max_draws, seed, f"{kind}_predictive")

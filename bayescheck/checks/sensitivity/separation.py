@@ -5,6 +5,7 @@ from scipy import optimize
 
 from bayescheck.checks.shared.covariates import predictors
 from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.common.errors import Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.grading import Consequence, Status, of_fact
 from bayescheck.common.remedies import Remedy
@@ -29,18 +30,27 @@ def separation(fitted: FittedModel, has_heavy_tails: bool) -> list[Finding]:
     separators = {
         name: _separators(fitted, name)
         for name in model.variables.observed
-        if name in fitted.outcomes and model.distribution(name).is_binomial
+        if name in fitted.outcomes and _is_binomial(fitted, name)
     }
     return [
         _finding(name, found, status) for name, found in separators.items() if found is not None
     ]
 
 
+def _is_binomial(fitted: FittedModel, name: str) -> bool:
+    """Whether the outcome is binomial, and its rows are all the data on it."""
+    try:
+        return fitted.need_model("Separation").likelihood(name).conditional.is_binomial
+    except Unavailable:
+        return False
+
+
 def _separators(fitted: FittedModel, name: str) -> tuple[str, ...] | None:
     """The predictors that separate: none if the intercept does, and None if nothing does."""
-    model = fitted.need_model("Separation")
-    y = model.variables.observed[name].ravel()
-    trials = model.distribution(name).trials(take(fitted.draws, slice(1))).ravel()
+    model, first = fitted.need_model("Separation"), take(fitted.draws, slice(1))
+    distribution, rows = model.likelihood(name).conditional, fitted.restated(name)
+    order = rows.order if rows else slice(None)
+    y, trials = (a.ravel()[order] for a in (distribution.values(first), distribution.trials(first)))
     used = [
         column
         for column in predictors(fitted, fitted.outcomes[name])

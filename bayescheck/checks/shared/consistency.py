@@ -15,6 +15,7 @@ from bayescheck.fit.outcomes import Outcome
 from bayescheck.graph.draws import Draws, evenly_spaced, take
 
 if TYPE_CHECKING:
+    from bayescheck.graph.expressions import Expression
     from bayescheck.graph.model import ModelGraph
 
 # Another model disagrees at nearly every draw, so a few are enough.
@@ -38,8 +39,13 @@ def compare_densities(
         compared.append("log density")
     found = {name: _stored_log_likelihood(fit, outcome) for name, outcome in outcomes.items()}
     stored = {name: array for name, array in found.items() if array is not None}
-    agrees = {name: _agrees(fit, model, draws, name, array) for name, array in stored.items()}
-    stale = [name for name, same in agrees.items() if not same]
+    agrees = {n: _agrees(fit, model.likelihood(n).pointwise, draws, a) for n, a in stored.items()}
+    # PyMC stores the term as it enters the posterior, which need not be each row's own score.
+    stale = [
+        name
+        for name, array in stored.items()
+        if not (agrees[name] or _agrees(fit, model.expressions.term(name), draws, array))
+    ]
     if stale and "log density" not in compared:
         raise InputError(
             f"The model does not match the fit: it gives {listing(stale)} another "
@@ -155,8 +161,10 @@ def _stored_log_likelihood(fit: Fit, outcome: Outcome) -> xr.DataArray | None:
     return aligned(array, outcome.points, f"The log-likelihood of {outcome.name} and its data")
 
 
-def _agrees(fit: Fit, model: "ModelGraph", draws: Draws, name: str, stored: xr.DataArray) -> bool:
+def _agrees(fit: Fit, expression: "Expression", draws: Draws, stored: xr.DataArray) -> bool:
     first = slice(min(LIKELIHOOD_DRAWS, fit.n_each))
     values = fit.read(stored.isel(chain=slice(1), draw=first))
-    fresh = model.likelihood(name).pointwise(take(draws, first))[0]
-    return np.allclose(values, fresh, LIKELIHOOD_TOLERANCE, LIKELIHOOD_TOLERANCE, equal_nan=True)
+    fresh = expression(take(draws, first))[0]
+    return values.size == fresh.size and np.allclose(
+        values.ravel(), fresh.ravel(), LIKELIHOOD_TOLERANCE, LIKELIHOOD_TOLERANCE, equal_nan=True
+    )

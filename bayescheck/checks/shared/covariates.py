@@ -1,7 +1,7 @@
 """Finds what else is known about each observation: in the model, the fit or the labels."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from bayescheck.data.covariates import TIME_NAMES, Covariate, fingerprint, follo
 from bayescheck.fit.labels import aligned
 from bayescheck.fit.outcomes import Outcome
 
+if TYPE_CHECKING:
+    from bayescheck.graph.likelihood.restated import Restated
+
 # Judgements: a matrix of up to FEW_COLUMNS is always a table of covariates. So is one of up to
 # MAX_COLUMNS, if it has ROWS_PER_COLUMN.
 FEW_COLUMNS, MAX_COLUMNS, ROWS_PER_COLUMN = 20, 500, 3
@@ -21,11 +24,36 @@ FEW_COLUMNS, MAX_COLUMNS, ROWS_PER_COLUMN = 20, 500, 3
 
 def covariates(fitted: FittedModel, name: str, layout: xr.DataArray) -> list[Covariate]:
     """Every array with a value for each element of `layout`, once each."""
+    if (source := _source(fitted, name)) is not None:
+        layout = _unrepeated(fitted, name)
     mask = _mask(fitted, name)
-    shape = layout.shape if mask is None else mask.shape
+    found = _distinct(fitted, _candidates(fitted, name, layout), layout.shape, mask)
+    return found if source is None else [covariate.at(source) for covariate in found]
+
+
+def _source(fitted: FittedModel, name: str) -> np.ndarray | None:
+    """The row of the data that each observation repeats, under frequency weights."""
+    sampled = fitted.sampled(name)
+    return sampled.source if sampled else None
+
+
+def _unrepeated(fitted: FittedModel, name: str) -> xr.DataArray:
+    """The layout of a weighted term's own rows."""
+    sampled = fitted.sampled(name)
+    assert sampled is not None
+    return fitted.need_model("This check").variables.layout(name, sampled.elements)
+
+
+def _distinct(
+    fitted: FittedModel,
+    candidates: Iterable[tuple[str, Any, bool]],
+    shape: tuple[int, ...],
+    mask: np.ndarray | None = None,
+) -> list[Covariate]:
+    shape = shape if mask is None else mask.shape
     found: dict[bytes, Covariate] = {}
     unnamed = 0
-    for title, array, used in _candidates(fitted, name, layout):
+    for title, array, used in candidates:
         for suffix, column in _columns(array, shape):
             column = column if mask is None else column[mask.ravel()]
             covariate = numbered(f"{title}{suffix}", column, used)
@@ -118,6 +146,9 @@ def _column_name(fitted: FittedModel, key: bytes) -> str:
 def predictors(fitted: FittedModel, outcome: Outcome) -> list[Covariate]:
     """The covariates of an outcome, without those that were made from the outcome itself."""
     assert outcome.data is not None
+    rows = fitted.restated(outcome.name)
+    if rows and not rows.distribution.event_ndim:
+        return _restated_predictors(fitted, outcome.name, outcome.data, rows)
     y = outcome.data.to_numpy().ravel()
     present = ~np.isnan(y)
     found = [c.at(present) for c in covariates(fitted, outcome.name, outcome.data)]
@@ -134,8 +165,40 @@ def predictors(fitted: FittedModel, outcome: Outcome) -> list[Covariate]:
     ]
 
 
+def _restated_predictors(
+    fitted: FittedModel, name: str, layout: xr.DataArray, rows: "Restated"
+) -> list[Covariate]:
+    if rows.columns is None:
+        found = [c.at(rows.positions) for c in covariates(fitted, name, layout)]
+    else:
+        columns = [(title, values, True) for title, values in rows.columns]
+        found = _distinct(fitted, columns, rows.positions.shape)
+    y = Covariate("", rows.values.astype(float))
+    copies = [Covariate("", values.astype(float)) for values in rows.by_outcome]
+
+    def is_free_of_outcome(covariate: Covariate) -> bool:
+        if any(follows(covariate, copy) for copy in copies + [y] * (not covariate.used)):
+            return False
+        if rows.events is None or not covariate.is_grouping:
+            return True
+        # The number of a patient's spells depends on the outcome, which biases their mean.
+        return bool(np.bincount(covariate.distinct[1], rows.events).max() > 1)
+
+    return [c.at(rows.order) for c in found if np.ptp(c.values) and is_free_of_outcome(c)]
+
+
 def group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: Any) -> np.ndarray:
     """A user's groups, as one label for each element: given as an array or by name."""
+    source = _source(fitted, name)
+    if source is None:
+        return _group_labels(fitted, name, layout, groups)
+    rows = _unrepeated(fitted, name)
+    if np.shape(groups) == source.shape != rows.shape:
+        return _group_labels(fitted, name, layout, groups)
+    return _group_labels(fitted, name, rows, groups)[source]
+
+
+def _group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: Any) -> np.ndarray:
     if isinstance(groups, str):
         known = {title: array for title, array, _ in _candidates(fitted, name, layout) if title}
         known |= {

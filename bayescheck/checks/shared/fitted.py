@@ -4,25 +4,27 @@ What the fit stores is read; what it lacks is computed from the model, a block a
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from bayescheck.checks.shared.consistency import compare_data, compare_densities
+from bayescheck.checks.shared.consistency import TRIAL_DRAWS, compare_data, compare_densities
 from bayescheck.common.errors import InputError, Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.text import listing, plural
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
 from bayescheck.fit.inference_data import Fit, FitLike, Names, check_size, chosen
-from bayescheck.fit.outcomes import Outcome, stored_outcomes
-from bayescheck.graph.draws import Draws
+from bayescheck.fit.outcomes import Outcome, repeated, stored_outcomes
+from bayescheck.graph.draws import Draws, evenly_spaced, take
 from bayescheck.graph.opening import ModelLike, is_model, open_model
 from bayescheck.numerics.pointwise import Pointwise, Tile, summarise
 from bayescheck.refit.target import AS_FITTED
 
 if TYPE_CHECKING:
+    from bayescheck.graph.likelihood.restated import Restated, Sampled
     from bayescheck.graph.model import ModelGraph
     from bayescheck.refit.refitter import Posterior, Refitter
 
@@ -54,7 +56,8 @@ class FittedModel:
             raise InputError("A model was given where the fit belongs. The order is (fit, model).")
         self.fit, self.thresholds = Fit(fit), thresholds
         self.model = None if model is None else open_model(model)
-        self.findings: list[Finding] = []
+        self._consistency: list[Finding] = []
+        self._restated: dict[str, Restated] = {}
         self._summaries: dict[tuple[str, float], Pointwise] = {}
         self._verified: dict[str, xr.DataArray] = {}
         if self.model is not None:
@@ -62,7 +65,7 @@ class FittedModel:
             check_size(sum(map(variables.size, variables.observed)), self.fit.n_draws, "The model")
             self.check_unblinded()
             has_data = compare_data(self.fit, self.model)
-            self.findings, self._verified = compare_densities(
+            self._consistency, self._verified = compare_densities(
                 self.fit, self.model, self.draws, self.outcomes, has_data
             )
 
@@ -75,6 +78,15 @@ class FittedModel:
     ) -> "FittedModel":
         """The audit passes its own, which carries its model and thresholds, as the fit."""
         return fit if isinstance(fit, FittedModel) else cls(fit, model, thresholds)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Whether the model matches the fit, and how any sample that is not plain was read."""
+        return self._consistency + [
+            Finding("input.sampling", "note", rows.reading, variable=name)
+            for name, rows in self._restatements().items()
+            if rows.reading
+        ]
 
     def need_model(self, purpose: str) -> "ModelGraph":
         if self.model is None:
@@ -164,7 +176,10 @@ class FittedModel:
 
     def _modelled(self, name: str) -> Outcome:
         model = self.need_model("This check")
-        shape = model.likelihood(name).shape
+        shape, sampled = model.likelihood(name).shape, self.sampled(name)
+        if sampled and sampled.source is not None:
+            observed = model.variables.observed.get(name)
+            return repeated(name, observed, sampled.source, len(sampled.elements))
         if name not in model.variables.observed:
             return Outcome(name, None, model.variables.layout(name, shape))
         data = model.variables.layout(name, model.variables.shapes[name]).copy(
@@ -178,6 +193,34 @@ class FittedModel:
         return Outcome(
             name, data, model.variables.layout(name, shape) if points is None else points
         )
+
+    def sampled(self, name: str) -> "Sampled | None":
+        """The structure of a term of the likelihood whose rows are not a plain sample."""
+        if self.model is None or name not in self.model.roles.named("likelihood"):
+            return None
+        from bayescheck.graph.likelihood.restated import Sampled
+
+        likelihood = self.model.likelihood(name)
+        return likelihood if isinstance(likelihood, Sampled) else None
+
+    def restated(self, name: str) -> "Restated | None":
+        """The rows to test in place of such a sample. Raises if there are none."""
+        if name not in self._restated and (sampled := self.sampled(name)):
+            rows = evenly_spaced(self.fit.n_draws, TRIAL_DRAWS)
+            self._restated[name] = sampled.restated(take(self.draws, rows))
+        return self._restated.get(name)
+
+    def _restatements(self) -> dict[str, "Restated"]:
+        for name in self.model.variables.observed if self.model else ():
+            with suppress(Unavailable):  # The check that needs the rows gives the reason.
+                self.restated(name)
+        return self._restated
+
+    @property
+    def tested(self) -> list[Outcome]:
+        """The outcomes, without any Potential whose rows are tested with another's."""
+        lent = {name for rows in self._restatements().values() for name, _ in rows.borrowed}
+        return [outcome for name, outcome in self.outcomes.items() if name not in lent]
 
     def scored(self, var_names: Names = None) -> list[Outcome]:
         """The outcomes that have a log-likelihood."""
@@ -203,6 +246,8 @@ class FittedModel:
             yield from self.need_model("This check").likelihood(outcome.name).tiles(self.draws)
 
     def summary(self, outcome: Outcome, r_eff: float | None = None) -> Pointwise:
+        if sampled := self.sampled(outcome.name):
+            sampled.check_counted()
         key = (outcome.name, r_eff or self.fit.r_eff)
         if key not in self._summaries:
             self._summaries[key] = summarise(
@@ -225,7 +270,9 @@ class FittedModel:
         total = np.zeros(self.fit.n_draws)
         for outcome in self.scored():
             known = (outcome.name, self.fit.r_eff) in self._summaries
-            if self.model and not self.model.likelihood(outcome.name).factorises:
+            if self.model and (
+                self.sampled(outcome.name) or not self.model.likelihood(outcome.name).factorises
+            ):
                 total += self.model.expressions.log_density([outcome.name], self.draws)
             elif known:
                 total += self.summary(outcome).total

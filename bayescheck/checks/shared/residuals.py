@@ -1,6 +1,6 @@
 """Quantile residuals: standard normal and independent under a correct model, of any family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from bayescheck.numerics.discrepancy import pooled_scores
 
 if TYPE_CHECKING:
     from bayescheck.graph.distribution import Distribution
+    from bayescheck.graph.likelihood.restated import Restated
 
 # A judgement of speed: about this many residuals are computed, over draws and observations.
 CELLS = 3 * 10**5
@@ -55,6 +56,8 @@ class Residuals:
     is_censored: bool = False
     overparameterised: bool = False
     """Whether so many parameters were fitted that pooled residuals look too good."""
+    labels: dict[int, str] = field(default_factory=dict)
+    """By position, the labels of rows that are not among the outcome's own values."""
 
     @property
     def typical(self) -> np.ndarray:
@@ -66,14 +69,35 @@ def residuals(fitted: FittedModel, outcome: Outcome, seed: int) -> Residuals:
     """Randomised quantile residuals (Dunn and Smyth, 1996), given each draw where possible."""
     assert outcome.data is not None
     y = outcome.data.to_numpy().ravel().astype(float)
-    distribution = fitted.model.likelihood(outcome.name).conditional if fitted.model else None
-    if distribution is None or (distribution.event_ndim and not distribution.is_normal):
+    if fitted.model is None:
         return _pooled(fitted, outcome, y, seed)
+    rows = fitted.restated(outcome.name)
+    distribution = rows.distribution if rows else fitted.model.likelihood(outcome.name).conditional
+    if distribution.event_ndim and not distribution.is_normal:
+        return _pooled(fitted, outcome, y, seed)
+    if rows is None:
+        return _given_draws(fitted, distribution, y, seed)
+    return _placed(_given_draws(fitted, distribution, rows.values.astype(float), seed), rows)
+
+
+def _placed(found: Residuals, rows: "Restated") -> Residuals:
+    """The residuals of restated rows, in the order to test them in."""
+    order, first = rows.order, len(rows.positions) - len(rows.borrowed)
+    names = ("y", "z", "replicates", "fitted", "zero_probabilities")
+    arrays = {n: a[..., order] for n in names if (a := getattr(found, n)) is not None}
+    labels = {at: f"{name}[{i}]" for at, (name, i) in enumerate(rows.borrowed, first)}
+    # `is_censored` speaks of the model's own variable, whose bounds the plots read.
+    return replace(
+        found, positions=rows.positions[order], labels=labels, is_censored=False, **arrays
+    )
+
+
+def _given_draws(
+    fitted: FittedModel, distribution: "Distribution", y: np.ndarray, seed: int
+) -> Residuals:
     draws = some_draws(fitted, len(y))
     has_zeros = not distribution.is_censored and y.min() >= 0 and distribution.has_cdf
-    has_zeros = has_zeros and (
-        distribution.expressions.variables.is_discrete(outcome.name) or bool((y == 0).any())
-    )
+    has_zeros = has_zeros and (distribution.is_discrete or bool((y == 0).any()))
 
     def work(block: Draws, rng: np.random.Generator) -> list[np.ndarray]:
         found = [
@@ -86,7 +110,7 @@ def residuals(fitted: FittedModel, outcome: Outcome, seed: int) -> Residuals:
         return [array.reshape(len(array), -1) for array in found]
 
     z, replicates, means, *zeros = gathered(distribution.expressions.blocks(work, draws, seed))
-    _check_finite(z, outcome.name)
+    _check_finite(z, distribution.name)
     return Residuals(
         y,
         np.arange(len(y)),
