@@ -3,21 +3,24 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
+from pytensor.graph import Variable, graph_replace
 
 from bayescheck.common.errors import Unavailable
-from bayescheck.graph.draws import Draws, count, evenly_spaced, take
+from bayescheck.graph.draws import Draws, count, evenly_spaced, summed, take
 from bayescheck.graph.expressions import Expression, stabilised
 from bayescheck.graph.latent.marginal import TRIAL_DRAWS, Marginal, not_integrable
 from bayescheck.graph.latent.search import marginal, state_names
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.offsets import scaled_product
+from bayescheck.graph.operations import op_name
 
 
-def mean_likelihood(model: ModelGraph, draws: Draws) -> float | None:
-    """The posterior mean of the log-likelihood without latent values; None if it has none."""
-    found = _without_latents(model, draws)
-    return None if found is None else float(found(draws).mean())
+def mean_likelihood(model: ModelGraph, draws: Draws) -> float:
+    """The posterior mean of the log-likelihood that `likelihood_at_mean` evaluates."""
+    terms = _terms(model, {})
+    if found := _without_latents(model, draws, terms):
+        return float(found(draws).mean())
+    return float(sum(term.over(draws, reduce=summed)[0].mean() for term in terms.values()))
 
 
 def likelihood_at_mean(model: ModelGraph, draws: Draws) -> float:
@@ -40,7 +43,7 @@ def _latent(model: ModelGraph) -> list[str]:
 
 
 def _without_latents(
-    model: ModelGraph, draws: Draws, terms: dict[str, Expression] | None = None
+    model: ModelGraph, draws: Draws, terms: dict[str, Expression]
 ) -> Marginal | None:
     """The likelihood of all the data as one unit."""
     latent, likelihood = _latent(model), model.roles.likelihood
@@ -55,9 +58,14 @@ def _without_latents(
     return found
 
 
+def _unscaled(rv: Variable) -> Variable:
+    """Without `total_size`, which scales the posterior's density but not the data's score."""
+    return rv.owner.inputs[0] if op_name(rv) == "MinibatchRandomVariable" else rv
+
+
 def _with_mean_effects(model: ModelGraph, draws: Draws) -> dict[str, Expression]:
     """Effects enter at their own mean, so centred and non-centred forms agree."""
-    expressions, pymc_model = model.expressions, model.variables.pymc_model
+    expressions = model.expressions
     products = {scaled_product(model.dependencies, n) for n in model.roles.named("offset")} - {None}
     fixed = {
         product: pt.constant(
@@ -65,8 +73,13 @@ def _with_mean_effects(model: ModelGraph, draws: Draws) -> dict[str, Expression]
         )
         for product in products
     }
+    return _terms(model, fixed)
+
+
+def _terms(model: ModelGraph, fixed: dict[Variable, Variable]) -> dict[str, Expression]:
+    expressions, pymc_model = model.expressions, model.variables.pymc_model
     terms = [
-        pm.logp(pymc_model[name], expressions.inputs[name], warn_rvs=False)
+        pm.logp(_unscaled(pymc_model[name]), expressions.inputs[name], warn_rvs=False)
         if name in model.variables.observed
         else pymc_model[name]
         for name in model.roles.likelihood

@@ -18,6 +18,8 @@ MODE_TOLERANCE = 0.05
 DIFFERENCE = 0.5
 # A step is at most this many standard deviations, and the scale changes by at most this factor.
 MAX_STEP, MAX_RESCALING = 10.0, 30.0
+# The trapezoid rule reaches sinh of this many standard deviations: about 200.
+REACH = 6.0
 
 
 class Laplace(NamedTuple):
@@ -87,11 +89,29 @@ def _derivatives(
     return (up - down) / (2 * DIFFERENCE), hessian / DIFFERENCE**2
 
 
-def log_integral(integrand: LogIntegrand, around: Laplace, order: int) -> np.ndarray:
-    """By the product rule with `order` nodes in each dimension."""
+class Rule(NamedTuple):
+    """Nodes in standard deviations from the mode, and the logarithms of their weights."""
+
+    nodes: np.ndarray
+    log_weights: np.ndarray
+
+
+def hermite(order: int) -> Rule:
+    """The Gauss-Hermite rule, for smooth integrands."""
     nodes, weights = special.roots_hermitenorm(order)
-    log_weights = np.log(weights) + nodes**2 / 2
+    return Rule(nodes, np.log(weights) + nodes**2 / 2)
+
+
+def trapezoid(order: int) -> Rule:
+    """Even steps in asinh: slower to converge, but it copes with kinks and heavy tails."""
+    steps, width = np.linspace(-REACH, REACH, order, retstep=True)
+    return Rule(np.sinh(steps), np.log(np.cosh(steps) * width))
+
+
+def log_integral(integrand: LogIntegrand, around: Laplace, rule: Rule) -> np.ndarray:
+    """By the product of the rule over the dimensions."""
+    nodes, log_weights = rule
     total = np.full(around.mode.shape[:-1], -np.inf)
-    for at in map(list, itertools.product(range(order), repeat=around.mode.shape[-1])):
+    for at in map(list, itertools.product(range(len(nodes)), repeat=around.mode.shape[-1])):
         total = np.logaddexp(total, integrand(around.at(nodes[at])) + log_weights[at].sum())
     return total + np.linalg.slogdet(around.scale)[1]

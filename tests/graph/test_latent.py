@@ -55,6 +55,15 @@ def test_a_gamma_rate_for_each_count_gives_the_negative_binomial():
     np.testing.assert_allclose(integrated(model, draws), exact, atol=0.01)
 
 
+def test_effects_whose_density_has_a_kink():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Laplace("u", 0, pm.HalfNormal("b"), shape=60), 1, observed=Y)
+    sides = [sign * Y + stats.norm.logcdf(-sign * Y - 1) for sign in (1, -1)]
+    exact = np.logaddexp(*sides) + 0.5 - np.log(2)
+    found = integrated(model, {"b": np.ones(1), "u": X[None]}, {"y": np.arange(60)})
+    np.testing.assert_allclose(found[0], exact, atol=2e-3)
+
+
 def test_discrete_states_are_summed_over():
     with pm.Model() as model:
         state = pm.Categorical("state", [0.2, 0.3, 0.5], shape=60)

@@ -157,8 +157,7 @@ def _dic(fitted: FittedModel) -> Row:
     from bayescheck.graph.plug_in import likelihood_at_mean, mean_likelihood
 
     at_mean = likelihood_at_mean(model, fitted.draws)
-    mean = mean_likelihood(model, fitted.draws)
-    p = 2 * (at_mean - (fitted.log_likelihood.mean() if mean is None else mean))
+    p = 2 * (at_mean - mean_likelihood(model, fitted.draws))
     if not np.isfinite(p) or p < MIN_DIC_PENALTY:
         raise Unavailable(
             "The posterior mean fits worse than a typical draw, as with several modes.", "Use LOO."

@@ -29,8 +29,8 @@ from bayescheck.refit.jobs import run_jobs
 from bayescheck.refit.ratios import BridgeReference
 from bayescheck.refit.target import Target
 
-# A judgement: more unreliable observations than this call for K-fold. Groups nearly all need a refit
-# if their own effects cannot be integrated out.
+# A judgement: more unreliable observations than this call for K-fold. Groups nearly all need a
+# refit if their own effects cannot be integrated out.
 MAX_REFITS = {"observations": 20, "groups": 200}
 # A judgement: moment matching is about ten times cheaper than a refit.
 MAX_MATCHES = 200

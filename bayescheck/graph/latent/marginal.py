@@ -13,9 +13,12 @@ from bayescheck.graph.latent.blocks import Blocks, Codes, factor_units
 from bayescheck.graph.latent.factors import NONE, Coordinates, Factors, Slices
 from bayescheck.graph.latent.overlaps import summing
 from bayescheck.numerics import quadrature
+from bayescheck.numerics.quadrature import Rule
 
 # Nodes in each dimension, by the number of dimensions. The last rule only checks the others.
 ORDERS = {1: (3, 7, 15, 31, 63, 127), 2: (3, 5, 9, 15, 25), 3: (3, 5, 7, 11), 4: (2, 3, 5, 7)}
+# For one dimension, where those fail. Again the last only checks the others.
+TRAPEZOID_ORDERS = (61, 121, 241, 721)
 # A judgement: errors of one sign add up, so their sum is kept well under an elpd's usual error.
 MAX_TOTAL_ERROR, MAX_ERROR_PER_BLOCK = 0.01, 1e-4
 # Each joint state of a block's discrete values costs one pass over the likelihood.
@@ -65,21 +68,21 @@ class Marginal:
         trial = take(draws, evenly_spaced(count(draws), TRIAL_DRAWS))
         with np.errstate(all="ignore"):
             self._states = self._support(trial)
-            self._order = self._chosen_order(trial)
+            self._rule = self._chosen_rule(trial)
 
     def __call__(self, draws: Draws) -> np.ndarray:
         """The log-likelihood as (draw, unit). The draws may hold other observed values too."""
 
         def work(block: Draws, _: None) -> np.ndarray:
-            terms = np.hstack([self._factors(block), self._integrals(block, self._order)])
+            terms = np.hstack([self._factors(block), self._integrals(block, self._rule)])
             return (self._to_units @ terms.T).T
 
         return np.vstack(list(self.model.expressions.blocks(work, draws, None)))
 
-    def _integrals(self, draws: Draws, order: int) -> np.ndarray:
+    def _integrals(self, draws: Draws, rule: Rule) -> np.ndarray:
         total = np.full((count(draws), self._n), -np.inf)
         for state in self._states:
-            terms = self._given(self._at_state(draws, state), order)
+            terms = self._given(self._at_state(draws, state), rule)
             total = np.logaddexp(total, np.where(self._repeats(state), -np.inf, terms))
         return total
 
@@ -87,7 +90,7 @@ class Marginal:
         """A block with fewer discrete values takes only the first state of its empty places."""
         return (self._empty(self._discrete, self._n_discrete) & (state != self._states[0])).any(1)
 
-    def _given(self, draws: Draws, order: int) -> np.ndarray:
+    def _given(self, draws: Draws, rule: Rule) -> np.ndarray:
         """The integral over the continuous values, at these discrete ones."""
         if not self._size:
             return self._block_sums(draws)
@@ -103,11 +106,11 @@ class Marginal:
                 values[:, elements] = points[:, blocks, places]
                 moved[coordinates.name], jacobian = coordinates.value(values, moved)
                 if jacobian is not None:
-                    np.add.at(total, (slice(None), blocks), jacobian[:, elements])
+                    np.add.at(total.T, blocks, jacobian[:, elements].T)
             return total + self._block_sums(moved)
 
         around = quadrature.laplace(integrand, start, self._scale)
-        return quadrature.log_integral(integrand, around, order)
+        return quadrature.log_integral(integrand, around, rule)
 
     def _block_sums(self, draws: Draws) -> np.ndarray:
         return (self._to_blocks @ self._factors(draws).T).T
@@ -182,15 +185,18 @@ class Marginal:
             high += 1
         return range(low, high + 1)
 
-    def _chosen_order(self, trial: Draws) -> int:
+    def _chosen_rule(self, trial: Draws) -> Rule:
         if not self._size:
-            return 0
-        *orders, finest = ORDERS[self._size]
-        reference = self._integrals(trial, finest)
-        for order in orders:
-            errors = np.abs(self._integrals(trial, order) - reference).sum(axis=1)
-            if errors.max() <= max(MAX_TOTAL_ERROR, MAX_ERROR_PER_BLOCK * self._n):
-                return order
+            return quadrature.hermite(1)
+        families = [map(quadrature.hermite, ORDERS[self._size])]
+        if self._size == 1:
+            families.append(map(quadrature.trapezoid, TRAPEZOID_ORDERS))
+        for *rules, finest in families:
+            reference = self._integrals(trial, finest)
+            for rule in rules:
+                errors = np.abs(self._integrals(trial, rule) - reference).sum(axis=1)
+                if errors.max() <= max(MAX_TOTAL_ERROR, MAX_ERROR_PER_BLOCK * self._n):
+                    return rule
         raise self._refusal("quadrature does not converge")
 
     def _refusal(self, cause: str) -> Unavailable:

@@ -9,6 +9,7 @@ from bayescheck.graph.latent.blocks import Blocks, Codes, factor_units
 from bayescheck.graph.latent.factors import NONE, Factors, Slices
 from bayescheck.graph.latent.marginal import Marginal
 from bayescheck.graph.latent.overlaps import Overlaps, summing
+from bayescheck.numerics.quadrature import Rule
 
 
 class SummedStates(Marginal):
@@ -30,7 +31,7 @@ class SummedStates(Marginal):
         self.has_own = np.isin(np.arange(self.n_units), overlaps.units)
         self.shares = np.isin(np.arange(self.n_units), overlaps.units[others])
 
-    def _integrals(self, draws: Draws, order: int) -> np.ndarray:
+    def _integrals(self, draws: Draws, rule: Rule) -> np.ndarray:
         wholes = rests = np.array(-np.inf)
         for state in self._states:
             whole, rest = self._overlaps(self._factors(self._at_state(draws, state)))

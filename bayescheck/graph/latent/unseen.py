@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayescheck.common.parallel import plain_blas
 from bayescheck.graph.draws import Draws, count, evenly_spaced, take
 from bayescheck.graph.latent.blocks import Codes, factor_units
 from bayescheck.graph.latent.factors import Coordinates, Factors, slices
@@ -57,7 +58,7 @@ def unseen_mass(
         # A transform to fewer coordinates keeps the variable on a surface that its axes leave.
         if name in read and moving.any() and model.space.shapes[name] == variables.shapes[name]:
             lines = _Lines(factors, name, units, draws)
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), plain_blas():
                 for errors in lines.errors(moving):
                     for row, values in zip(found, errors, strict=True):
                         np.fmax.at(row, lines.overlaps.units, values)

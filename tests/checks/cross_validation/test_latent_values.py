@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from fits import hierarchy_draws, normal_mean, said, tree
+from fits import Regression, hierarchy_draws, normal_mean, said, tree
 from scipy import special, stats
 
 import bayescheck as bc
@@ -72,9 +72,9 @@ def test_explicit_states_score_as_their_mixture():
     with pm.Model() as mixture:
         pm.NormalMixture("y", [0.5, 0.5], pm.Normal("mu", 3) * np.arange(2), 1, observed=y)
     fit = tree(posterior={"mu": mu, "z": rng.binomial(1, special.expit(odds))})
-    found = bc.criteria(fit, explicit).table.loc[["DIC", "WAIC", "LOO"], ["value", "p"]]
-    expected = bc.criteria(tree(posterior={"mu": mu}), mixture).table.loc[found.index]
-    np.testing.assert_allclose(found, expected[["value", "p"]], atol=1e-3)
+    found = bc.criteria(fit, explicit).table[["value", "p"]]
+    expected = bc.criteria(tree(posterior={"mu": mu}), mixture).table
+    np.testing.assert_allclose(found, expected[["value", "p"]], atol=1e-3, equal_nan=False)
 
 
 @pytest.mark.parametrize("tau", [0.6, 2.0])
@@ -138,6 +138,8 @@ def test_imputed_values_are_integrated_out_of_dic_and_waic():
     dic = 2 * rows(b.mean()).sum() - 4 * rows(b).sum(axis=1).mean() - 2 * known
     waic = np.sum(special.logsumexp(rows(b), 0, 1 / DRAWS) - rows(b).var(axis=0, ddof=1)) + known
     np.testing.assert_allclose(table.loc[["DIC", "WAIC"], "value"], [dic, -2 * waic], atol=0.01)
+    aic = 2 - 2 * (rows(grid).sum(axis=1).max() + known)
+    assert table.loc["AIC", "value"] == pytest.approx(aic, abs=0.01)
 
 
 def bounded(largest):
@@ -186,6 +188,37 @@ def test_a_point_that_alone_settles_a_sign_is_unreliable():
     fit = tree(posterior={"mu": on_grid(grid, density + stats.norm.logpdf(2, grid, 0.5), rng)})
     assert np.flatnonzero(bc.loo(fit, model, repair=False).unreliable).tolist() == [30]
     assert bc.loo(*normal_mean(), repair=False).reliable
+
+
+def test_a_count_that_bounds_a_discrete_parameter_is_unreliable():
+    rng, trials = np.random.default_rng(0), np.arange(1, 41)
+    y = np.r_[rng.binomial(6, 0.5, 20), 9]
+    with pm.Model() as model:
+        pm.Binomial("y", pm.DiscreteUniform("n", 1, 40), 0.5, observed=y)
+    n = on_grid(trials, stats.binom.logpmf(y, trials[:, None], 0.5).sum(axis=1), rng)
+    found = bc.loo(tree(posterior={"n": n}), model, repair=False)
+    assert np.flatnonzero(found.unreliable).tolist() == [20]
+
+
+def test_a_repair_drops_only_the_steps_own_term():
+    y = np.random.default_rng(0).normal(size=41)
+    y[20:22] = 9, -9
+    exact, steps = Regression(y[:-1, None], y[1:]), np.arange(40)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("beta", 0, 5, shape=1) * y[:-1], observed=y[1:])
+    found = bc.loo(exact.fit, model, repair="match")
+    assert (found.method == "moment matching").any()
+    expected = [exact.held_out(step, np.delete(steps, step)) for step in steps]
+    np.testing.assert_allclose(found.pointwise, expected, atol=0.15)
+
+
+def test_dic_is_not_scaled_by_total_size():
+    rng = np.random.default_rng(0)
+    y, mu = rng.normal(size=20), rng.normal(0, 0.07, DRAWS)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), observed=y - y.mean(), total_size=200)
+    found = bc.criteria(tree(posterior={"mu": mu}), model).table.loc["DIC", "p"]
+    assert found == pytest.approx(20 * mu.var())
 
 
 def test_many_high_ks_warn():
