@@ -96,7 +96,7 @@ class Battery:
     def _mean(self, kind: str, weights: np.ndarray, *against: Covariate) -> Test:
         """The test for a pattern in the mean, whose weights have length one."""
         test = self._test(kind, np.vecdot(self.z, weights), *against)
-        return self._with_events(test, self.rare and self.rare.along(weights))
+        return self._with_events(test, self.rare.along(weights) if self.rare else None)
 
     def _with_events(self, test: Test, events: tuple[float, bool] | None) -> Test:
         """Events are the whole of a binary outcome. Counts keep the stronger of the two tests."""
@@ -203,7 +203,7 @@ class Battery:
         n_levels, codes = len(covariate.distinct[0]), covariate.distinct[1]
         if covariate.is_grouping:
             test = self._test("groups", stat.between_groups(self.z, codes), covariate, sides=1)
-            yield self._with_events(test, self.rare and self.rare.between(codes))
+            yield self._with_events(test, self.rare.between(codes) if self.rare else None)
             if not self.is_binary and self.n >= MIN_GROUP_SIZE * n_levels:
                 sizes = stat.between_groups(self._folded, codes)
                 yield self._test("group_spread", sizes, covariate, sides=1)
