@@ -8,6 +8,7 @@ from pymc.distributions.multivariate import CARRV
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors
+from pytensor.sparse import SparseTensorType, dense_from_sparse
 
 
 class _SampledCAR(CARRV):
@@ -33,7 +34,12 @@ def _sampled(_: FunctionGraph, node: Apply) -> list[Variable] | None:
     if isinstance(node.op, _SampledCAR):
         return None
     op = _SampledCAR(dtype=node.outputs[1].type.dtype)
-    return Apply(op, node.inputs, [var.type() for var in node.outputs]).outputs
+    rng, size, mu, adjacency, *rest = node.inputs
+    if isinstance(adjacency.type, SparseTensorType):
+        adjacency = dense_from_sparse(adjacency)
+    return Apply(
+        op, [rng, size, mu, adjacency, *rest], [var.type() for var in node.outputs]
+    ).outputs
 
 
 def is_car(variable: Variable) -> bool:

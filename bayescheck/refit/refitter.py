@@ -1,6 +1,6 @@
 """Samples the model again under another target, checks the draws, and retries if they are poor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,10 +9,13 @@ import numpy as np
 from bayescheck.graph.draws import Draws, evenly_spaced
 from bayescheck.graph.model import ModelGraph
 from bayescheck.numerics import independence, mixing
+from bayescheck.numerics.far_mass import systematic_resample
+from bayescheck.numerics.periodic import wrapped
 from bayescheck.refit.config import Initialisation, SamplerConfig
 from bayescheck.refit.jobs import Parcel
+from bayescheck.refit.other_modes import IMPORTANCE, MISSED, other_modes
 from bayescheck.refit.samplers import compiled_sampler
-from bayescheck.refit.target import Target
+from bayescheck.refit.target import AS_FITTED, Target
 
 # Each retry at least doubles the work, so a third failure points to the model, not to chance.
 ATTEMPTS = 3
@@ -26,6 +29,12 @@ MIN_DRAWS_PER_COORDINATE = 20
 MAX_DIVERGENT, MAX_RHAT = 0.02, 1.05
 # Diagnosed coordinates: the first, which are usually hyperparameters, and some from all along.
 FIRST_DIAGNOSED, OTHERS_DIAGNOSED = 24, 100
+# A judgement: a refit to at most this share of the data is searched for other modes.
+SEARCHED_SHARE = 0.75
+# Draws from a normal at the start, which stand for the fit in such a search.
+STAND_INS = 1000
+# A judgement: a smaller share could be the tail that such a normal lacks.
+MIN_OTHER_MODE = 0.2
 METROPOLIS = "independence Metropolis"
 
 
@@ -55,6 +64,7 @@ class Refitter:
     @classmethod
     def around(cls, model: ModelGraph, vectors: np.ndarray) -> "Refitter":
         """Starting from a known posterior."""
+        vectors = wrapped(vectors, model.space.periodic)
         enough = len(vectors) >= MIN_DRAWS_PER_COORDINATE * model.space.size
         return cls(model, Initialisation.around(vectors, _can_be_dense(model) and enough))
 
@@ -77,9 +87,32 @@ class Refitter:
     ) -> Posterior:
         """Sample the target. The result records which sampler made it, and any problem."""
         config = config or SamplerConfig()
-        return self._metropolis(target, seed, config) or self._compiled(
+        found = self._metropolis(target, seed, config) or self._compiled(
             target, seed, config, start or self.start
         )
+        if found.problem or not _drops_much(target):
+            return found
+        whole = self.completed(found, seed)
+        # Modes that the fit lacks too are mostly relabellings, which predict alike.
+        return found if whole is found or self.fit_misses_mass else whole
+
+    def completed(self, found: Posterior, seed: Any) -> Posterior:
+        """The same object, unless it misses mass: then draws with that mass, or a problem."""
+        whole = other_modes(self.model, found.target, found.vectors, seed)
+        if whole is None:
+            return found
+        if not whole.is_accurate:
+            return replace(found, problem=MISSED)
+        rows = systematic_resample(whole.weights, len(found.vectors))
+        chains = whole.vectors[rows].reshape(found.chains.shape)
+        return Posterior(found.target, chains, IMPORTANCE, ess=1 / (1 / whole.ess + 1 / len(rows)))
+
+    @cached_property
+    def fit_misses_mass(self) -> bool:
+        """Whether the posterior that refits start from has mass far from that start."""
+        scores = np.random.default_rng(0).standard_normal((STAND_INS, self.model.space.size))
+        whole = other_modes(self.model, AS_FITTED, self.start.place(scores), 0)
+        return whole is not None and whole.share > MIN_OTHER_MODE
 
     def _compiled(
         self, target: Target, seed: Any, config: SamplerConfig, start: Initialisation
@@ -88,6 +121,7 @@ class Refitter:
         for attempt in np.random.SeedSequence(seed).generate_state(ATTEMPTS):
             try:
                 chains, divergent = sampler.sample(target, start, config, int(attempt))
+                chains = wrapped(chains, self.model.space.periodic)
                 diagnosis = _diagnose(chains, divergent, config)
             except (RuntimeError, ValueError):
                 chains = np.full((config.chains, config.draws, len(start.centre)), np.nan)
@@ -113,7 +147,7 @@ class Refitter:
             )
         if chain is None:
             return None
-        chains = chain.reshape(config.chains, config.draws, -1)
+        chains = wrapped(chain, model.space.periodic).reshape(config.chains, config.draws, -1)
         found = Posterior(target, chains, METROPOLIS, *_diagnose(chains, 0, config))
         return None if found.problem else found
 
@@ -130,6 +164,14 @@ class _Recipe:
 
     def __reduce__(self) -> tuple:
         return Refitter, (self.model, self.start)
+
+
+def _drops_much(target: Target) -> bool:
+    """Whether it is a plain posterior of a small part of the real data."""
+    if target.data or not target.weights or (target.likelihood, target.prior) != (1, 1):
+        return False
+    weights = np.concatenate([np.ravel(values) for values in target.weights.values()])
+    return bool(weights.mean() <= SEARCHED_SHARE)
 
 
 def _can_be_dense(model: ModelGraph) -> bool:

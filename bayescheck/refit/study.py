@@ -137,7 +137,7 @@ class SimulationStudy:
         return simulate_experiment(self.source, truths, np.random.default_rng(seed), self.held)
 
     def _target(self, data: Draws) -> Target:
-        """A prior reads the first data set. Beside the real data, the truth was drawn given them."""
+        """A prior reads the first data set, which must be the one that the truth was given."""
         if self.target.extra and drawn_given_data(self.source):
             return replace(self.target, data=self.target.extra, extra=data)
         return replace(self.target, data=data)

@@ -4,7 +4,7 @@ After Hjort, Dahl and Steinbakk (2006), with the short chains of Paganin and de 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,23 +22,25 @@ from bayescheck.common.errors import Unavailable, check_choice, check_count
 from bayescheck.common.files import PathLike
 from bayescheck.common.findings import Finding, graded
 from bayescheck.common.result import Result
-from bayescheck.common.text import number
+from bayescheck.common.text import listing, number
 from bayescheck.graph.model import ModelGraph
 from bayescheck.refit.checkpoint import Checkpoint
-from bayescheck.refit.study import Replication
+from bayescheck.refit.study import Measure, Replication, SimulationStudy
 from bayescheck.refit.truths import from_prior
 
 CODE = "calibration.ppp"
-# A judgement: short refits of the real data, whose spread gives their Monte Carlo error.
-REPEATS = 8
+# A judgement: short refits of the real data, whose spread gives their Monte Carlo error to a sixth.
+REPEATS = 20
+# A judgement: the most such refits that may be spent on resolving a very small raw p-value.
+MAX_REPEATS = 1000
+# Above this share of the reference's variance, a raw p-value holds more noise than signal.
+MAX_NOISE = 0.5
 # A judgement: fewer defined p-values than this are no reference distribution.
 MIN_REFERENCE = 10
 # Each refit keeps draws enough for about this many replicated values, within these limits.
 REPLICATED_VALUES, MIN_KEPT, MAX_KEPT = 10**6, 250, 1000
 # A judgement: a shorter chain could not show that it has mixed.
 MIN_DRAWS = 500
-# Half a draw in the longest chain: no raw p-value is resolved below it.
-SMALLEST_BOUND = 1 / (2 * MAX_KEPT)
 # A judgement: each further variable tested would lower the power of all the tests.
 MAX_VARIABLES = 3
 # A judgement: the spread and extremes of fewer observations say nothing.
@@ -93,7 +95,7 @@ def calibrated(
     checkpoint: PathLike | Checkpoint | None,
     alpha: float | None = None,
 ) -> Result:
-    """The real data get a short chain too, so that their p-value is exchangeable with the rest.
+    """The real data get short chains like the rest. Their mean is less noisy, which is cautious.
 
     Each test alarms at the level that one has among the audit's, unless `alpha` is given.
     """
@@ -115,25 +117,68 @@ def calibrated(
     saved = Checkpoint.of(checkpoint, model=model, fit=fitted.draws, setting=settings)
     measure = partial(_p_values, comparisons)
     null = study.run(measure, truths, [seed, 3], "Calibrated p-values", executor, saved)
-    real = {name: values[None] for name, values in model.variables.observed.items()}
     samplers = Counter(null.samplers)
-    tries = [study.trial(measure, real, [seed, 4, repeat], samplers) for repeat in range(REPEATS)]
-    own = np.array([row for row in tries if not isinstance(row, str)])
+    repeated = partial(_of_real_data, study, measure, seed, samplers)
+    own = np.array(repeated(range(REPEATS)))
     if len(own) < 2:
         raise Unavailable("Short refits of the real data failed.", "Reparameterise the model.")
     keys = [(f"{c.statistic.name} of {c.name}", group) for c in comparisons for group in c.subsets]
-    rows = [_row(*pair) for pair in zip(own.T, null.values.T, strict=True)]
-    table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["statistic", "group"]))
+    index = pd.MultiIndex.from_tuples(keys, names=["statistic", "group"])
+    table = _table(own, null.values, index)
     variables = dict(zip(keys, (c.name for c in comparisons for _ in c.subsets), strict=True))
-    level = alpha or _audit_level(fitted, len(table.dropna()))
-    findings = _findings(table, variables, source, level, alpha or fitted.thresholds.false_alarm)
+    n_tests = int(table["p_value"].count())
+    level = alpha or _audit_level(fitted, n_tests)
+    own = _resolved(own, _is_beyond(table).to_numpy(), repeated, kept, level / max(n_tests, 1))
+    table = _table(own, null.values, index)
+    bounds = pd.Series(_bound(own, kept), index)
+    is_noise = (table.pop("noise") > MAX_NOISE) & ~_is_beyond(table)
+    nominal = alpha or fitted.thresholds.false_alarm
+    findings = _findings(table[~is_noise], bounds, n_tests, variables, source, level, nominal)
+    findings = findings or [_nothing_to_test(list(table.index[is_noise]))]
+    table.loc[is_noise, ["p_value", "mcse"]] = np.nan
     worst = np.argsort(-(table["p_value"] - 0.5).abs().fillna(-1).to_numpy())[:2]
     return Result(
         table=table,
         samplers=dict(samplers),
         findings=findings + simulations.lost_findings(null.problems, n_sims),
-        charts=[_chart(_title(*keys[at]), own[0, at], null.values[:, at]) for at in worst],
+        charts=[_chart(_title(*keys[at]), own[:, at].mean(), null.values[:, at]) for at in worst],
     )
+
+
+def _of_real_data(
+    study: SimulationStudy, measure: Measure, seed: int, samplers: Counter, repeats: range
+) -> list:
+    """The raw p-values from each short refit that succeeds."""
+    real = {name: values[None] for name, values in study.source.variables.observed.items()}
+    tries = [study.trial(measure, real, [seed, 4, repeat], samplers) for repeat in repeats]
+    return [row for row in tries if not isinstance(row, str)]
+
+
+def _bound(own: np.ndarray, kept: int) -> np.ndarray:
+    """Twice the two-sided raw p-value bounds the calibrated one (Meng, 1994).
+
+    The data count as one more replicate, so the bound is no finer than the replicates can show.
+    """
+    size, raw = len(own) * kept, own.mean(axis=0)
+    return 4 * (np.minimum(raw, 1 - raw) * size + 1) / (size + 1)
+
+
+def _resolved(
+    own: np.ndarray, beyond: np.ndarray, repeated: Callable[[range], list], kept: int, level: float
+) -> np.ndarray:
+    """Refit the real data until the bound could be half of one test's level, or cannot reach it."""
+    needed = min(MAX_REPEATS, int(np.ceil(8 / level / kept)))
+    for first in range(REPEATS, needed, REPEATS):
+        at_best = _bound(own, kept) * len(own) / needed
+        if not (beyond & (at_best < level)).any():
+            break
+        own = np.array([*own, *repeated(range(first, first + REPEATS))])
+    return own
+
+
+def _is_beyond(table: pd.DataFrame) -> pd.Series:
+    """Whether no simulation was as extreme as the data."""
+    return 2 * np.minimum(table["p_value"], 1 - table["p_value"]) < 1.5 / (table["n"] + 1)
 
 
 def _audit_level(fitted: FittedModel, n_tests: int) -> float:
@@ -152,15 +197,31 @@ def _p_values(comparisons: Sequence[Comparison], trial: Replication) -> np.ndarr
     )
 
 
-def _row(own: np.ndarray, null: np.ndarray) -> dict[str, float]:
-    """The error has two parts: few simulations, and the short chain of the real data."""
+def _table(own: np.ndarray, null: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    rows = [_row(*pair) for pair in zip(own.T, null.T, strict=True)]
+    return pd.DataFrame(rows, index, ["raw_p_value", "p_value", "mcse", "n", "noise"])
+
+
+def _row(own: np.ndarray, null: np.ndarray) -> tuple[float, ...]:
+    """The error has two parts: few simulations, and the short chains of the real data."""
     null, raw = null[~np.isnan(null)], own.mean()
     if np.isnan(raw) or len(null) < MIN_REFERENCE or np.ptp(np.r_[own, null]) == 0:
-        return {"raw_p_value": raw, "p_value": np.nan, "mcse": np.nan, "n": len(null)}
-    below = np.sum(null < own[:, None], axis=1) + np.sum(null == own[:, None], axis=1) / 2
-    p = (below + 0.5) / (len(null) + 1)
-    mcse = np.sqrt(p.mean() * (1 - p.mean()) / len(null) + p.var(ddof=1))
-    return {"raw_p_value": raw, "p_value": p[0], "mcse": mcse, "n": len(null)}
+        return raw, np.nan, np.nan, len(null), np.nan
+    values = np.r_[raw, own][:, None]
+    below = np.sum(null < values, axis=1) + np.sum(null == values, axis=1) / 2
+    p, *each = (below + 0.5) / (len(null) + 1)
+    mcse = np.sqrt(p * (1 - p) / len(null) + np.var(each, ddof=1) / len(own))
+    return raw, p, mcse, len(null), own.var(ddof=1) / max(null.var(ddof=1), 1e-300)
+
+
+def _nothing_to_test(noisy: list[tuple]) -> Finding:
+    message = "The statistic is constant or undefined, so its p-value cannot be calibrated."
+    if noisy:
+        message = (
+            f"The {listing([_title(*key) for key in noisy])} is uninformative: the model fits it "
+            "so closely that its p-value varies less between data sets than its Monte Carlo noise."
+        )
+    return Finding(CODE, "skipped", message, "Choose another statistic.")
 
 
 def _title(statistic: str, group: Any) -> str:
@@ -168,17 +229,18 @@ def _title(statistic: str, group: Any) -> str:
 
 
 def _findings(
-    table: pd.DataFrame, variables: dict[tuple, str], source: str, level: float, nominal: float
+    table: pd.DataFrame,
+    bounds: pd.Series,
+    n_tests: int,
+    variables: dict[tuple, str],
+    source: str,
+    level: float,
+    nominal: float,
 ) -> list[Finding]:
     table = table.dropna()
-    if table.empty:
-        message = "The statistic is constant or undefined, so its p-value cannot be calibrated."
-        return [Finding(CODE, "skipped", message, "Choose another statistic.")]
-    tails = 2 * np.minimum(table[["p_value", "raw_p_value"]], 1 - table[["p_value", "raw_p_value"]])
-    # Beyond every simulation, twice the raw p-value still bounds the chance (Meng, 1994).
-    beyond = tails["p_value"] < 1.5 / (table["n"] + 1)
-    bound = np.maximum(2 * tails["raw_p_value"], SMALLEST_BOUND).where(beyond, 1)
-    adjusted = (np.minimum(tails["p_value"], bound) * len(table)).sort_values(kind="stable")
+    tails, beyond = 2 * np.minimum(table["p_value"], 1 - table["p_value"]), _is_beyond(table)
+    bound = bounds[table.index].where(beyond, 1)
+    adjusted = (np.minimum(tails, bound) * n_tests).sort_values(kind="stable")
     findings: list[Finding] = []
     for key in adjusted.index[: max(1, int((adjusted < level).sum()))][:MAX_FINDINGS]:
         row = table.loc[key]

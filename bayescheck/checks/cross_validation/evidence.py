@@ -1,8 +1,7 @@
 """The marginal likelihood, by bridge sampling."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,9 +20,10 @@ from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics import mixing
-from bayescheck.numerics.bridge import Estimate, importance, log_normaliser
+from bayescheck.numerics.bridge import importance
+from bayescheck.numerics.periodic import wrapped
 from bayescheck.numerics.psis import k_limit
-from bayescheck.refit.target import AS_FITTED, Target
+from bayescheck.refit.target import AS_FITTED
 
 if TYPE_CHECKING:
     from bayescheck.graph.model import ModelGraph
@@ -35,9 +35,6 @@ MAX_ERROR = 0.2
 # A normal is fitted to each half of the draws. A judgement: each half needs 100 of them, and two
 # for each dimension.
 MIN_DRAWS, MIN_DRAWS_PER_DIMENSION = 200, 4
-# Prior draws for the medians: plenty, but within 80 MB.
-MAX_PRIOR_DRAWS, MAX_PRIOR_CELLS = 20_000, 10**7
-USE_LOO = "Give every variable a proper prior, or compare the models by LOO."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -59,14 +56,6 @@ class Evidence(Result):
     log_evidence: float
     mcse: float
     reliable: bool
-
-
-class _Prior(NamedTuple):
-    """The prior's log mass, with independent draws from it or else the sampler that was needed."""
-
-    log_mass: Estimate
-    draws: Draws
-    samplers: dict[str, int]
 
 
 @checks_order
@@ -112,9 +101,12 @@ def evidence(
     """
     fitted = FittedModel.of(fit, model, thresholds)
     model_graph, rng = fitted.need_model("The evidence"), np.random.default_rng(seed)
+    from bayescheck.checks.cross_validation.prior_mass import log_mass, measured_prior
+
     _check_defined(fitted, model_graph)
-    prior, chains = _prior(fitted, model_graph, rng, seed), fitted.posterior.chains
-    joint = log_normaliser(partial(model_graph.density, target=AS_FITTED), chains, rng)
+    prior = measured_prior(fitted, model_graph, rng, seed)
+    chains = wrapped(fitted.posterior.chains, model_graph.space.periodic)
+    joint = log_mass(model_graph, AS_FITTED, chains, rng)
     value = joint.value - prior.log_mass.value
     mcse = float(np.hypot(joint.mcse, prior.log_mass.mcse))
     mixed = mixing.bulk(np.moveaxis(chains, -1, 0))[0].max() < fitted.thresholds.rhat_fail
@@ -161,7 +153,16 @@ def _sensitivity(widened: list[str], change: float) -> list[Finding]:
 
 
 def _check_defined(fitted: FittedModel, model: "ModelGraph") -> None:
+    from bayescheck.checks.cross_validation.prior_mass import USE_LOO
+    from bayescheck.graph.normalisation import lacks_constant
+
     fitted.check_plain()
+    if partial := [name for name in model.variables.observed if lacks_constant(model, name)]:
+        raise Unavailable(
+            f"PyMC leaves a constant out of the density of {listing(partial)}, and the evidence "
+            "needs it.",
+            "Write it as an MvNormal.",
+        )
     if model.roles.improper:
         reason = (
             f"The evidence is undefined: the prior of {listing(model.roles.improper)} is improper."
@@ -182,25 +183,6 @@ def _chart(values: pd.Series) -> Chart:
     marks = [mark("line", WIDTHS, values), mark("points", WIDTHS, values)]
     axes = "width, as a multiple", "log evidence"
     return Chart("Evidence and the priors' width", caption, *axes, marks, log_x=True)
-
-
-def _prior(fitted: FittedModel, model: "ModelGraph", rng: np.random.Generator, seed: int) -> _Prior:
-    """An ordering or a Potential leaves the prior unnormalised, so its own mass is measured."""
-    from bayescheck.graph.simulation import forward_prior
-
-    n_draws = max(MIN_DRAWS, min(MAX_PRIOR_DRAWS, MAX_PRIOR_CELLS // model.space.size))
-    try:
-        return _Prior(Estimate(0.0, 0.0), forward_prior(model, n_draws, rng, {}), {})
-    except Unavailable:
-        no_data = Target(likelihood=0)
-    prior = fitted.refitter(no_data, [seed])
-    if prior.problem:
-        reason = (
-            f"The evidence is undefined: the prior seems improper (sampling it {prior.problem})."
-        )
-        raise Unavailable(reason, USE_LOO)
-    log_mass = log_normaliser(partial(model.density, target=no_data), prior.chains, rng)
-    return _Prior(log_mass, {}, {prior.sampler: 1})
 
 
 def _widened(

@@ -55,7 +55,8 @@ class Tempered(Result):
     pareto_k : float
         The Pareto shape of the importance weights from the original fit.
     reliable : bool
-        False if the refit failed its convergence checks.
+        False if the refit failed its convergence checks, or the draws miss mass that was found
+        away from the fit's mode.
     """
 
     title = "Tempered posterior"
@@ -99,7 +100,8 @@ def temper(
 ) -> Tempered:
     """Draw from the posterior with its likelihood and its top-level priors raised to powers.
 
-    The fit is reweighted where that is accurate; otherwise the model is refitted.
+    The fit is reweighted where that is accurate; otherwise the model is refitted. A continuous
+    model of up to 32 parameters is then searched for modes that the powers have opened.
 
     Parameters
     ----------
@@ -139,7 +141,8 @@ def temper(
     powers = f"likelihood power {likelihood:g}, prior power {prior:g}"
     tempered.attrs.update({ALTERED: powers, "sampler": found.sampler})
     table = interval_table(reporting.series({name: values[name] for name in fitted.leading()}))
-    drawn = Finding("sensitivity.temper", "pass", f"Drawn at {powers}, by {found.method}.")
+    message = f"Drawn at {powers}, by {found.method}.{_unsearched(fitted)}"
+    drawn = Finding("sensitivity.temper", "pass", message)
     return Tempered(
         fit=tempered,
         method=found.method,
@@ -150,6 +153,14 @@ def temper(
         charts=[estimates_chart("Tempered posterior", table)],
         samplers=samplers_of([found]),
     )
+
+
+def _unsearched(fitted: FittedModel) -> str:
+    from bayescheck.refit.other_modes import can_search
+
+    if can_search(fitted.need_model("Tempering")):
+        return ""
+    return " The model is too large, or discrete, to be searched for other modes."
 
 
 def _doubts(fitted: FittedModel, draws: TemperedDraws, prior: float) -> list[Finding]:
@@ -163,8 +174,10 @@ def _doubts(fitted: FittedModel, draws: TemperedDraws, prior: float) -> list[Fin
     ]
     findings = []
     if draws.problem:
-        message = f"The tempered draws cannot be trusted: the refit {draws.problem}."
-        advice = "Use a power nearer 1. The tempered posterior may be improper."
+        message = f"The tempered draws cannot be trusted: {draws.problem}."
+        advice = (
+            "Use a power nearer 1. The tempered posterior may be improper, or have several modes."
+        )
         findings.append(
             Finding("sensitivity.temper", of_fact(Consequence.INVALID), message, advice)
         )
@@ -255,7 +268,8 @@ def temper_path(
         else largest_shift(scale, table)
     ]
     if failed := [f"{power:g}" for power in powers if power not in sound]:
-        message = f"The refits at powers {listing(failed)} failed, and are left out."
+        problem = next(one.problem for one in path if one.problem)
+        message = f"The draws at powers {listing(failed)} failed, and are left out: {problem}."
         findings.append(
             Finding("sensitivity.path", "skipped", message, "Stay nearer to a power of 1.")
         )

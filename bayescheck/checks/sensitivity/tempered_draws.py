@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.types import Workers
 from bayescheck.common.errors import InputError, check_between
 from bayescheck.graph.draws import Draws, take
+from bayescheck.numerics.far_mass import systematic_resample
 from bayescheck.numerics.psis import smooth
 from bayescheck.refit.jobs import run_jobs
 from bayescheck.refit.target import Target
+
+if TYPE_CHECKING:
+    from bayescheck.refit.refitter import Posterior
 
 # Under this Pareto shape the weights have a finite variance (Vehtari and others, 2024).
 GOOD_K = 0.5
@@ -57,39 +60,57 @@ def tempered_draws(
     fitted.check_plain()
     model, size = fitted.need_model("Tempering"), fitted.fit.n_draws
     log_prior = model.expressions.log_density(model.roles.named("prior"), fitted.draws)
-    found, jobs = [], []
+    jobs = []
     for position, target in enumerate(targets):
         log_ratios = (target.likelihood - 1) * fitted.log_likelihood + (
             target.prior - 1
         ) * log_prior
-        smoothed = smooth(log_ratios)
-        draws = take(fitted.draws, _systematic_resample(smoothed.weights))
-        found.append(TemperedDraws(draws, fitted.fit.n_chains, smoothed.k))
-        if smoothed.k > GOOD_K or smoothed.ess < MIN_EFFICIENCY * size:
-            jobs.append((position, target))
-    if not jobs:
-        return found
+        jobs.append((target, [seed, position], smooth(log_ratios)))
     from bayescheck.refit.config import SamplerConfig
+    from bayescheck.refit.refitter import Posterior
 
     refitter, n_draws = fitted.refitter, DRAWS_ALONE if len(targets) == 1 else DRAWS_IN_PATH
     config = SamplerConfig(tune=TUNE, draws=n_draws, min_ess=MIN_ESS)
+    poor = [job for job in jobs if job[2].k > GOOD_K or job[2].ess < MIN_EFFICIENCY * size]
     refits = run_jobs(
-        lambda job: refitter(job[1], [seed, job[0]], config), jobs, "Tempering", executor
+        lambda job: refitter(*job, config), [job[:2] for job in poor], "Tempering", executor
     )
-    for refit, (position, _) in zip(refits, jobs, strict=True):
-        draws, pareto_k = refitter.draws(refit), found[position].pareto_k
-        found[position] = TemperedDraws(
-            draws, config.chains, pareto_k, "refit", refit.sampler, refit.problem
-        )
+    refitted = {job[0]: refit for job, refit in zip(poor, refits, strict=True)}
+    found = []
+    for target, own_seed, smoothed in jobs:
+        if posterior := refitted.get(target):
+            one = _refitted(fitted, posterior, smoothed.k)
+        else:
+            rows, own = systematic_resample(smoothed.weights, size), fitted.posterior
+            posterior = Posterior(target, own.vectors[rows].reshape(own.chains.shape))
+            one = TemperedDraws(take(fitted.draws, rows), fitted.fit.n_chains, smoothed.k)
+        found.append(_with_other_modes(fitted, one, posterior, own_seed))
     return found
+
+
+def _refitted(fitted: FittedModel, refit: "Posterior", pareto_k: float) -> TemperedDraws:
+    problem = refit.problem and f"the refit {refit.problem}"
+    draws = fitted.refitter.draws(refit)
+    return TemperedDraws(draws, len(refit.chains), pareto_k, "refit", refit.sampler, problem)
+
+
+def _with_other_modes(
+    fitted: FittedModel, found: TemperedDraws, posterior: "Posterior", seed: list[int]
+) -> TemperedDraws:
+    """Reweighting and refits both stay in the fit's mode, and neither's diagnostics can tell."""
+    target = posterior.target
+    if (target.likelihood, target.prior) == (1, 1):
+        return found
+    whole = fitted.refitter.completed(posterior, seed)
+    if whole is posterior:
+        return found
+    if whole.problem:
+        return replace(found, problem=found.problem or f"they {whole.problem}")
+    if fitted.refitter.fit_misses_mass:
+        return replace(found, problem="the posterior has another mode, which the fit misses too")
+    return _refitted(fitted, whole, found.pareto_k)
 
 
 def samplers_of(tempered: Sequence[TemperedDraws]) -> dict[str, int]:
     """How many refits each sampler made."""
     return dict(Counter(one.sampler for one in tempered if one.method == "refit"))
-
-
-def _systematic_resample(weights: np.ndarray) -> np.ndarray:
-    """It keeps the draws in order, so their chains still mean something."""
-    size = len(weights)
-    return np.minimum(np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) / size), size - 1)
