@@ -113,7 +113,8 @@ class _Search:
 
     def follow(self, x: np.ndarray, log_weights: np.ndarray) -> list[list[_Student]]:
         """Components at the heaviest separate points, for peaks; one over all, for a plateau."""
-        peaks, scores, left = [], self.near.whitened(x), log_weights.copy()
+        peaks: list[_Student] = []
+        scores, left = self.near.whitened(x), log_weights.copy()
         while len(peaks) < PEAKS and left[best := left.argmax()] > -np.inf:
             peaks.append(_Student(x[best], 2 * self.near.cholesky))
             left[np.linalg.norm(scores - scores[best], axis=1) < self.radius] = -np.inf

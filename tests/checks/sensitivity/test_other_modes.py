@@ -43,6 +43,7 @@ def test_early_steps_of_lfo_see_all_modes(sinusoid):
     assert bc.lfo(fit, model).elpd == pytest.approx(evidence[-1] - evidence[19], abs=0.3)
 
 
+@pytest.mark.slow
 def test_a_plateau_under_a_wide_prior_is_found():
     rng, grid = np.random.default_rng(0), np.linspace(-600, 600, 60_001)
     y = rng.normal(size=10)
