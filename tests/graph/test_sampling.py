@@ -123,6 +123,15 @@ def test_a_wrong_shape_and_a_bend_are_caught_under_censoring(form):
     assert "predictive.curvature" in alarms(bc.misfit(bent.fit, bent.model(form)))
 
 
+def test_a_row_censored_far_in_the_tail_is_an_outlier():
+    data = Survival()
+    data.t[np.flatnonzero(~data.event)[2]] = 200
+    fitted = FittedModel(data.fit, data.model("split"))
+    found = residuals(fitted, fitted.outcomes["y"], 0)
+    assert found.typical.max() > 6
+    assert found.labels[found.positions[found.typical.argmax()]] == "rest[2]"
+
+
 def test_a_potential_that_is_not_shown_to_censor_skips_the_tests(weibull):
     with pytest.raises(Unavailable, match="selected sample"):
         bc.misfit(weibull.fit, weibull.model("another"))

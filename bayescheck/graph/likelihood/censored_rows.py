@@ -24,6 +24,8 @@ from bayescheck.graph.operations import constant_values, op_name
 
 # A judgement of speed: the most ways of pairing two terms' arrays that are tried.
 MAX_PAIRINGS = 24
+# A log survival that is made from a CDF has lost most of its digits below this.
+FAR_TAIL = -20
 Data = dict[Variable, np.ndarray]
 
 
@@ -59,7 +61,7 @@ def censored_rows(distribution: Distribution, term: Variable, draws: Draws) -> C
                 with np.errstate(all="ignore"):
                     found = tails(draws, given={"": bound})
                 for is_upper, values in zip((True, False), found, strict=True):
-                    if agree(values[:, kept], target[:, kept]):
+                    if _same_tail(values[:, kept], target[:, kept]):
                         arrays = dict(
                             zip(pairing, constant_values([*pairing.values()]), strict=True)
                         )
@@ -69,6 +71,12 @@ def censored_rows(distribution: Distribution, term: Variable, draws: Draws) -> C
         except (*UNDEFINED, IndexError, AssertionError):
             continue  # The arrays do not fit together this way, or the family has no CDF.
     return None
+
+
+def _same_tail(found: np.ndarray, target: np.ndarray) -> bool:
+    """Whether two log probabilities agree. Rows far in the tail need only both be there."""
+    is_telling = bool(np.mean(target > FAR_TAIL) > 0.5)
+    return is_telling and agree(np.maximum(found, FAR_TAIL), np.maximum(target, FAR_TAIL))
 
 
 def _tails(expressions: Expressions, rv: Variable, size: int) -> Expression:
