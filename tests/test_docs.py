@@ -37,7 +37,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
 
 def test_the_manual_lists_exactly_the_codes_in_use():
     source = " ".join(path.read_text() for path in (ROOT / "bayescheck").rglob("*.py"))
-    used = set(re.findall(f'"({CODE})"', source)) | {f"predictive.{kind}" for kind in KINDS}
+    used = set(re.findall(f'"({CODE})[" ]', source)) | {f"predictive.{kind}" for kind in KINDS}
     assert set(re.findall(f"`({CODE})`", (ROOT / "docs/findings.md").read_text())) == used
     assert {code for check in PLAN for code in check.codes} == used - NOT_CHOSEN
 
