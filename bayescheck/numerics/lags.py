@@ -176,7 +176,7 @@ def _tie_rate(values: np.ndarray) -> float:
 def surprise(values: np.ndarray) -> float:
     """Minus the log chance of this pattern of rises and falls. Sorted data have almost none."""
     moves = np.sign(np.diff(values))
-    turns = np.count_nonzero(np.diff(moves[moves != 0]))
+    turns = int(np.count_nonzero(np.diff(moves[moves != 0])))
     turns = min(turns, len(values) // 2)
     return float(-special.betaln(turns + 1, len(values) - turns + 1) - np.log(len(values) + 1))
 

@@ -231,3 +231,19 @@ def test_misfit_is_judged_one_step_ahead(form, fault):
         rows = np.arange(150)
         expected = [exact.held_out(row, np.delete(rows, row)) for row in rows[:20]]
         np.testing.assert_allclose(bc.loo(fit, model).pointwise[-150:][:20], expected, atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scan_with_other_state_is_not_tested_as_independent_rows():
+    def dist(rho, size):
+        def step(last, level, rho):
+            level = rho * level + last
+            new = pm.Normal.dist(level / 4, 1)
+            return (new, level), collect_default_updates([new])
+
+        start = [pt.zeros(()), pt.zeros(())]
+        return pytensor.scan(step, outputs_info=start, non_sequences=[rho], n_steps=N + 1)[0][0]
+
+    found = likelihood(lambda rho: pm.CustomDist("y", rho, dist=dist, observed=series()))
+    with pytest.raises(Unavailable, match="cannot be read"):
+        _ = found.conditional
