@@ -33,8 +33,9 @@ CODE = "calibration.ppp"
 REPEATS = 20
 # A judgement: the most such refits that may be spent on resolving a very small raw p-value.
 MAX_REPEATS = 1000
-# Above this share of the reference's variance, a raw p-value holds more noise than signal.
-MAX_NOISE = 0.5
+# A raw p-value holds more signal than noise if the noise is under half the reference's variance.
+# The repeats can halve that estimate by chance (one time in 25), so only a quarter shows it.
+MAX_NOISE = 0.25
 # A judgement: fewer defined p-values than this are no reference distribution.
 MIN_REFERENCE = 10
 # Each refit keeps draws enough for about this many replicated values, within these limits.
@@ -131,8 +132,9 @@ def calibrated(
     own = _resolved(own, _is_beyond(table).to_numpy(), repeated, kept, level / max(n_tests, 1))
     table = _table(own, null.values, index)
     bounds = pd.Series(_bound(own, kept), index)
-    is_noise = (table.pop("noise") > MAX_NOISE) & ~_is_beyond(table)
     nominal = alpha or fitted.thresholds.false_alarm
+    is_extreme = _is_beyond(table) | (_tails(table) < nominal)
+    is_noise = (table.pop("noise") > MAX_NOISE) & ~is_extreme
     findings = _findings(table[~is_noise], bounds, n_tests, variables, source, level, nominal)
     findings = findings or [_nothing_to_test(list(table.index[is_noise]))]
     table.loc[is_noise, ["p_value", "mcse"]] = np.nan
@@ -176,9 +178,13 @@ def _resolved(
     return own
 
 
+def _tails(table: pd.DataFrame) -> pd.Series:
+    return 2 * (0.5 - (table["p_value"] - 0.5).abs())
+
+
 def _is_beyond(table: pd.DataFrame) -> pd.Series:
     """Whether no simulation was as extreme as the data."""
-    return 2 * np.minimum(table["p_value"], 1 - table["p_value"]) < 1.5 / (table["n"] + 1)
+    return _tails(table) < 1.5 / (table["n"] + 1)
 
 
 def _audit_level(fitted: FittedModel, n_tests: int) -> float:
@@ -219,7 +225,8 @@ def _nothing_to_test(noisy: list[tuple]) -> Finding:
     if noisy:
         message = (
             f"The {listing([_title(*key) for key in noisy])} is uninformative: the model fits it "
-            "so closely that its p-value varies less between data sets than its Monte Carlo noise."
+            "so closely that its p-value varies little more between data sets than by Monte Carlo "
+            "noise."
         )
     return Finding(CODE, "skipped", message, "Choose another statistic.")
 
@@ -238,7 +245,7 @@ def _findings(
     nominal: float,
 ) -> list[Finding]:
     table = table.dropna()
-    tails, beyond = 2 * np.minimum(table["p_value"], 1 - table["p_value"]), _is_beyond(table)
+    tails, beyond = _tails(table), _is_beyond(table)
     bound = bounds[table.index].where(beyond, 1)
     adjusted = (np.minimum(tails, bound) * n_tests).sort_values(kind="stable")
     findings: list[Finding] = []

@@ -59,7 +59,7 @@ def tempered_draws(
     """Draws from each target."""
     fitted.check_plain()
     model, size = fitted.need_model("Tempering"), fitted.fit.n_draws
-    log_prior = model.expressions.log_density(model.roles.named("prior"), fitted.draws)
+    log_prior = model.expressions.log_density(model.roles.top_level, fitted.draws)
     jobs = []
     for position, target in enumerate(targets):
         log_ratios = (target.likelihood - 1) * fitted.log_likelihood + (
