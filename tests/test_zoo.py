@@ -20,7 +20,6 @@ SKIPPED = {
     "gaussian_process": NOT_SCALAR,
     "bivariate": NOT_SCALAR,
     "multinomial": NOT_SCALAR,
-    "autoregression": NOT_SCALAR | dict.fromkeys(["loo.elpd", "loo.waic"], "one observation"),
     "custom_density": dict.fromkeys(["predictive.fit", *NOT_SCALAR, *ORDERED], "cannot simulate"),
     "change_point": {"convergence.divergences": "records no divergences"},
 }

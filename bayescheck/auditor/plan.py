@@ -41,9 +41,9 @@ CONVERGENCE = (
 MISFIT = f"predictive.fit order {' '.join(KINDS)}"
 POWER_SCALING = "sensitivity.prior conflict weak unreliable"
 PRIOR = "sensitivity.prior_predictive"
-COVERAGE = "calibration.coverage failed truth selection"
+COVERAGE = "calibration.coverage failed truth selection censoring"
 PLAN = [
-    Check("model", "The model and its priors", "input.model roles", _model),
+    Check("model", "The model and its priors", "input.model roles sampling", _model),
     Check("estimates", "Estimates", ESTIMATES, plain(estimates)),
     Check("convergence", "Convergence", CONVERGENCE, plain(convergence)),
     Check("predictive", "Predictive fit", MISFIT, seeded(misfit)),

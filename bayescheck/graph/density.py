@@ -76,8 +76,9 @@ class Density:
             term.weighted_graph(inputs[f"weights of {term.name}"], inputs["power of likelihood"])
             for term in self._terms
         )
-        priors = _total(logp[name].sum() for name in named("prior"))
-        rest = _total(logp[name].sum() for name in named("group", "offset", "imputed"))
+        priors = _total(logp[name].sum() for name in self._roles.top_level)
+        unscaled = named("prior", "group", "offset", "imputed")
+        rest = _total(logp[name].sum() for name in unscaled if name not in self._roles.top_level)
         graphs = [likelihood, powered(inputs["power of prior"], priors) + rest + jacobian]
         data = {own[name]: inputs[f"data of {name}"] for name in self._data}
         for known in (values, data):  # In turn, because a transform can read the data.

@@ -7,7 +7,7 @@ from pytensor.graph import Variable, graph_replace
 
 from bayescheck.common.errors import Unavailable
 from bayescheck.graph.draws import Draws, count, evenly_spaced, summed, take
-from bayescheck.graph.expressions import Expression, stabilised
+from bayescheck.graph.expressions import Expression, Expressions, stabilised
 from bayescheck.graph.latent.marginal import TRIAL_DRAWS, Marginal, not_integrable
 from bayescheck.graph.latent.search import marginal, state_names
 from bayescheck.graph.model import ModelGraph
@@ -78,12 +78,17 @@ def _with_mean_effects(model: ModelGraph, draws: Draws) -> dict[str, Expression]
 
 def _terms(model: ModelGraph, fixed: dict[Variable, Variable]) -> dict[str, Expression]:
     expressions, pymc_model = model.expressions, model.variables.pymc_model
+    own = graph_replace([pymc_model[name] for name in model.roles.likelihood], fixed, strict=False)
     terms = [
-        pm.logp(_unscaled(pymc_model[name]), expressions.inputs[name], warn_rvs=False)
-        if name in model.variables.observed
-        else pymc_model[name]
-        for name in model.roles.likelihood
+        _scored(expressions, name, term) if name in model.variables.observed else term
+        for name, term in zip(model.roles.likelihood, own, strict=True)
     ]
-    graphs = stabilised(expressions.close(graph_replace(terms, fixed, strict=False)))
+    graphs = stabilised(expressions.close(terms))
     pairs = zip(model.roles.likelihood, graphs, strict=True)
     return {name: Expression(expressions, [graph]) for name, graph in pairs}
+
+
+def _scored(expressions: Expressions, name: str, rv: Variable) -> Variable:
+    """The parents are closed first, or PyMC would take them for part of a derived distribution."""
+    closed = expressions.close([rv], random=[name])[0]
+    return pm.logp(_unscaled(closed), expressions.inputs[name], warn_rvs=False)

@@ -108,7 +108,7 @@ class _Reader:
             return DATA_DENSITY
         if any(map(self._is_observed_tail, scored)):
             return OBSERVED_TAIL
-        if self._has_residuals(part) or (coefficient < 0 and self._is_hazard(part)):
+        if self._has_residuals(part) or self._is_hazard(part):
             return DATA_DENSITY
         if (own := written_density(part)) and not (own.is_tail or scored):
             if not self._arrays(own.value):
@@ -168,7 +168,7 @@ class _Reader:
         return [term for var in graph.owner.inputs for term in self._added(var)] if is_sum else []
 
     def _is_hazard(self, part: Variable) -> bool:
-        """Whether it is the cumulative hazard, at other times, of observed Weibull lifetimes."""
+        """Whether it is a multiple of observed Weibull lifetimes' cumulative hazard."""
         families = {op_name(self._model[name]) for name in self._sharing_parameters()}
         if not families & {"WeibullBetaRV", "ExponentialRV"}:
             return False
@@ -176,7 +176,7 @@ class _Reader:
         bases = [base.owner.inputs[0] if op_name(base) == "Pow" else base for base in bases]
         fixed = [factor for base in bases for factor in factors(base) if not self._varies(factor)]
         times = [array for factor in fixed for array in self._arrays(factor)]
-        return any(self._outnumbers(array) and array.min() >= 0 for array in times)
+        return any(self._outnumbers(array) and array.min() * array.max() >= 0 for array in times)
 
     def _holds_no_number(self, part: Variable, coefficient: float) -> bool:
         dependencies = self._dependencies

@@ -122,6 +122,70 @@ class Hierarchy:
         return self.fitted({"group": group}, rng.normal(rng.normal(size=n // 5)[group]), rng)
 
 
+class Autoregression(Regression):
+    """`pm.AR` of order one with a constant, from a first value whose distribution is known."""
+
+    truth = np.array([0.5, 0.6, 0.5])
+
+    def steps(self, theta, y):
+        mean = theta[..., :1] + theta[..., 1:2] * y[:-1]
+        start = np.zeros_like(mean[..., :1])
+        scale = np.concatenate([start + 2, 0 * mean + np.exp(theta[..., 2:])], axis=-1)
+        return stats.norm(np.concatenate([start, mean], axis=-1), scale)
+
+    def pointwise(self, theta, x, y):
+        return self.steps(theta, y).logpdf(y)
+
+    def correct(self, n, rng):
+        y = np.exp(self.truth[2]) * rng.normal(size=n)
+        y[0] = rng.normal(0, 2)
+        for t in range(1, n):
+            y[t] += self.truth[0] + self.truth[1] * y[t - 1]
+        theta = self.draws(None, y, rng)
+        with pm.Model() as model:
+            own, start = pm.Normal("theta", 0, PRIOR, shape=3), pm.Normal.dist(0, 2)
+            pm.AR("y", own[:2], exp(own[2]), constant=True, init_dist=start, observed=y)
+        return stored(theta, self.pointwise(theta, None, y), self.steps(theta, y), y, rng), model
+
+
+class RareEvents(Regression):
+    """A logistic regression on 25 times the rows, of which about 1% are events."""
+
+    truth = np.array([-4.8, 0.6, -0.4])
+
+    def correct(self, n, rng):
+        return super().correct(25 * n, rng)
+
+
+class CensoredByPotential(Regression):
+    """An exponential regression whose events are observed, and whose other rows are a Potential."""
+
+    def correct(self, n, rng):
+        x = design(n, rng)
+        y = self.simulate(self.truth, x, rng)
+        theta, event = self.draws(x, y, rng), y < x["end"]
+        with pm.Model() as model:
+            own = pm.Normal("theta", 0, PRIOR, shape=3)
+            rate = exp(
+                -(own[0] + own[1] * pm.Data("x1", x["x1"]) + own[2] * pm.Data("x2", x["x2"]))
+            )
+            pm.Exponential("y", rate[event], observed=y[event])
+            pm.Potential("censored", pm.logccdf(pm.Exponential.dist(rate[~event]), y[~event]))
+        events = self.given(theta, {name: values[event] for name, values in x.items()})
+        return stored(theta, events.logpdf(y[event]), events, y[event], rng), model
+
+
+def stored(theta, log_likelihood, predictive, y, rng):
+    """A fit with every group that ArviZ needs."""
+    return tree(
+        posterior={"theta": theta},
+        log_likelihood={"y": log_likelihood},
+        log_prior={"theta": stats.norm.logpdf(theta, 0, PRIOR)},
+        posterior_predictive={"y": predictive.rvs(random_state=rng)},
+        observed_data={"y": y},
+    )
+
+
 exp = pm.math.exp
 FAMILIES = {
     "normal": Regression(stats.norm, lambda m, s: (pm.Normal, {"mu": m, "sigma": s}), True),
@@ -151,4 +215,7 @@ FAMILIES = {
         is_censored=True,
     ),
     "hierarchical normal": Hierarchy(),
+    "autoregression": Autoregression(None, None),
 }
+FAMILIES["rare events"] = RareEvents(**vars(FAMILIES["logistic"]))
+FAMILIES["censoring by Potential"] = CensoredByPotential(**vars(FAMILIES["censored exponential"]))

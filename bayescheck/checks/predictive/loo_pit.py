@@ -13,7 +13,7 @@ from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import Unavailable, check_between, check_count
 from bayescheck.common.findings import Finding, graded, skipped
 from bayescheck.common.result import Result
-from bayescheck.common.text import p_is, percent
+from bayescheck.common.text import listing, p_is, percent
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.fit.outcomes import Outcome
@@ -128,6 +128,7 @@ def loo_pit(
     joint = fitted.model and fitted.model.likelihood(outcome.name).conditional.event_ndim
     if outcome.data is None or outcome.data.shape != outcome.points.shape or joint:
         raise Unavailable(f"LOO-PIT needs independent scalar observations, unlike {outcome.name}.")
+    _check_no_states(fitted, outcome.name)
     rng = np.random.default_rng([seed, 2])
     pit = transforms(
         fitted, outcome, draws or max(MIN_DRAWS, CELLS // outcome.points.size), seed, rng
@@ -230,3 +231,16 @@ def ecdf_chart(title: str, xlabel: str, values: np.ndarray) -> Chart:
         "narrow; down then up, too wide."
     )
     return Chart(title, caption, xlabel, "ECDF minus uniform", marks)
+
+
+def _check_no_states(fitted: FittedModel, name: str) -> None:
+    """Reweighting cannot reach the discrete states that an observation rules out."""
+    if fitted.model is None:
+        return
+    from bayescheck.graph.latent.search import state_names
+
+    if states := set(state_names(fitted.model)) & set(fitted.model.dependencies.parents(name)):
+        raise Unavailable(
+            f"LOO-PIT cannot reweight the discrete states {listing(sorted(states))} of {name}.",
+            "Rely on the other predictive checks, or sum the states out with pm.Mixture.",
+        )

@@ -240,7 +240,7 @@ def _parameters(fitted: FittedModel, kind: str, draws: int, seed: int) -> Draws:
     if kind == "posterior":
         return take(fitted.draws, evenly_spaced(fitted.fit.n_draws, draws))
     maximiser = Maximiser(model, fitted.draws)
-    return take(maximiser.draws(maximiser(starts=STARTS).vectors), np.zeros(draws, dtype=int))
+    return maximiser.draws(maximiser(starts=STARTS).vectors.repeat(draws, axis=0), seed)
 
 
 def _summary(values: np.ndarray) -> dict[str, float]:

@@ -37,7 +37,7 @@ def resampling_units(fitted: FittedModel, groups: Labels | None = None) -> Units
         return units
     from bayescheck.refit.integrated import IntegratedLikelihood, needs_integration
 
-    if not needs_integration(model):
+    if not needs_integration(model) or not _units_own(fitted):
         return units
     try:
         likelihood = IntegratedLikelihood(model, fitted.draws)
@@ -48,6 +48,15 @@ def resampling_units(fitted: FittedModel, groups: Labels | None = None) -> Units
             'coefficients, give them the role "prior" with bc.roles.',
         ) from why
     return IntegratedUnits(fitted, groups, likelihood)
+
+
+def _units_own(fitted: FittedModel) -> list[str]:
+    """The latent variables, unless all are coefficients that new rows would share."""
+    from bayescheck.graph.latent.search import latent_names, shrunken_coefficients
+
+    model = fitted.need_model("Resampling")
+    latent = latent_names(model)
+    return [] if latent == shrunken_coefficients(model, fitted.draws) else latent
 
 
 class IntegratedUnits(Units):
@@ -107,10 +116,8 @@ def parameter_names(
 
 def following_latent(fitted: FittedModel, names: list[str], quantities: Quantities) -> list[str]:
     """Those of the variables and quantities that change with the latent values."""
-    from bayescheck.graph.latent.search import latent_names
-
     model = fitted.need_model("Resampling")
-    if not (latent := latent_names(model)):
+    if not (latent := _units_own(fitted)):
         return []
     known, found = fitted.variables(), []
     for name in names:

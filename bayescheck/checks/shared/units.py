@@ -121,10 +121,7 @@ class Units:
         """The posterior that leaves these units out."""
         weights = np.ones(self.n)
         weights[units] = 0
-        target, model = self.weighted(weights), self.fitted.model
-        if model is None:
-            return target
-        return Target(weights={n: model.likelihood(n).masked(w) for n, w in target.weights.items()})
+        return self.weighted(weights)
 
     def resampler(self) -> Callable[[np.random.Generator], Target]:
         """Draws bootstrap weights. It holds no fit, so it is light to send to a worker."""

@@ -15,6 +15,8 @@ from bayescheck.graph.model import ModelGraph
 ELEMENTWISE = (None, "log", "logodds", "interval", "log_exp_m1", "tangent")
 # A dependence can be switched off at one draw, as by an indicator at zero; seldom at all of these.
 PROBED_DRAWS = 4
+# Enough elements for a median that a few sparse columns do not decide.
+PROBED_ELEMENTS = 9
 # A smaller change in a log density is the rounding of a matrix product.
 ROUNDING = 1e-10
 # Moves, in multiples of a variable's largest value, that take it past any bound that matters.
@@ -200,3 +202,11 @@ def _probed(factors: Factors, coordinates: Coordinates, moved: np.ndarray, draw:
     shifted = start + np.vstack([0 * moved[0], moved]) * steps
     with np.errstate(all="ignore"):
         return factors(draws | {coordinates.name: coordinates.value(shifted, draws)[0]})
+
+
+def typical_reach(factors: Factors, name: str) -> float:
+    """The share of the observations that a typical element of the variable bears on."""
+    size, n_rows = factors.model.variables.size(name), factors.parts[factors.likelihood[-1]].stop
+    moved = evenly_spaced(size, PROBED_ELEMENTS)[:, None] == np.arange(size)
+    base, *others = _probed(factors, Coordinates(factors.model, name), moved, 0)[:, :n_rows]
+    return float(np.median(np.mean(np.not_equal(others, base), axis=1)))

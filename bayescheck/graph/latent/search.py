@@ -7,10 +7,21 @@ import numpy as np
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.expressions import Expression
 from bayescheck.graph.latent.blocks import Blocks, Codes, factor_units, linked, own_slices
-from bayescheck.graph.latent.factors import NONE, Factors, Slices, is_cut_off, is_movable, slices
+from bayescheck.graph.latent.factors import (
+    NONE,
+    Factors,
+    Slices,
+    is_cut_off,
+    is_movable,
+    slices,
+    typical_reach,
+)
 from bayescheck.graph.latent.marginal import Marginal, not_integrable
 from bayescheck.graph.latent.states import SummedStates
 from bayescheck.graph.model import ModelGraph
+
+# A step of a random walk bears on half of the rows; a coefficient on all but a few zeros.
+NEARLY_ALL = 0.9
 
 
 def latent_names(model: ModelGraph) -> list[str]:
@@ -106,3 +117,12 @@ def _cuts(factors: Factors, names: Sequence[str]) -> dict[str, Slices | None]:
     ordered = [name for name in model.variables.free if name in names]
     usable = [n for n in ordered if is_movable(model, n) and not is_cut_off(factors, n)]
     return {name: slices(factors, name) if name in usable else None for name in ordered}
+
+
+def shrunken_coefficients(model: ModelGraph, draws: Draws) -> list[str]:
+    """The latent variables whose elements bear on nearly every row, and so belong to none."""
+    names = [n for n in model.roles.effects if is_movable(model, n)]
+    if not names:
+        return []
+    factors = Factors(model, names, draws)
+    return [name for name in names if typical_reach(factors, name) >= NEARLY_ALL]

@@ -27,13 +27,14 @@ class Subject:
 
     def label(self, row: int) -> str:
         """The label of the element that has this residual."""
-        return element_label(self.name, self.layout, int(self.battery.residuals.positions[row]))
+        position, own = int(self.battery.residuals.positions[row]), self.battery.residuals.labels
+        return own.get(position) or element_label(self.name, self.layout, position)
 
 
 def observed_subjects(fitted: FittedModel, seed: int) -> tuple[list[Subject], list[Unavailable]]:
     """The observed variables that can be tested, at least one, and why the others cannot."""
     subjects, reasons = [], []
-    for outcome in fitted.outcomes.values():
+    for outcome in fitted.tested:
         try:
             subjects.append(_observed(fitted, outcome, seed))
         except Unavailable as why:
