@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bayescheck.common.errors import Unavailable
+from bayescheck.common.text import listing
 from bayescheck.graph.model import ModelGraph
 
 
@@ -27,3 +29,15 @@ def _are_hidden(observed: np.ndarray, upper: np.ndarray) -> bool:
         return True
     steps = others - observed[~censored]
     return bool(others.min() < others.max() and np.allclose(steps, steps[0], atol=0))
+
+
+def check_repeatable(source: ModelGraph) -> None:
+    """Refuse where simulated data would not come from the experiment that was run."""
+    if names := censored_by_outcome(source):
+        raise Unavailable(
+            f"The censoring bounds of {listing(names)} were made from the outcome: only the "
+            "censored rows have one. Data simulated at these bounds would be censored less than "
+            "the real data were.",
+            "Give every row the bound at which it would have been censored, such as the end of "
+            "its follow-up.",
+        )

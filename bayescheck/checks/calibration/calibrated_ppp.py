@@ -23,6 +23,7 @@ from bayescheck.common.files import PathLike
 from bayescheck.common.findings import Finding, graded
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing, number
+from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.model import ModelGraph
 from bayescheck.refit.checkpoint import Checkpoint
 from bayescheck.refit.study import Measure, Replication, SimulationStudy
@@ -103,7 +104,7 @@ def calibrated(
     check_choice("calibrate, unless it is True or False,", source, ("posterior", "prior"))
     check_count("n_sims", n_sims, simulations.MIN_SIMS, simulations.MAX_SIMS)
     model = fitted.need_model("A calibrated p-value")
-    simulations.check_repeatable(model)
+    check_repeatable(model)
     largest = max(map(model.variables.size, model.variables.data), default=1)
     kept = int(np.clip(REPLICATED_VALUES // largest, MIN_KEPT, MAX_KEPT))
     study = simulations.experiment(

@@ -28,6 +28,7 @@ from bayescheck.common.result import Result
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.draws import take
+from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics import intervals
@@ -174,7 +175,7 @@ def coverage(
     is_fixed = not isinstance(truth, str)
     study = simulations.experiment(model, simulator, draws, draws, fitted, dense=is_fixed)
     study = replace(study, target=Target(likelihood=likelihood), select=select)
-    simulations.check_repeatable(study.source)
+    check_repeatable(study.source)
     points, left = simulation_truths(study, truth, fitted, n_sims, seed)
     drawn = list(dict.fromkeys(name for names in left for name in names))
     tracked = TestQuantities.of(study, points[0], var_names, quantities)

@@ -8,7 +8,7 @@ import numpy as np
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.quantities import Quantities, evaluated
 from bayescheck.common import grading
-from bayescheck.common.errors import InputError, Unavailable
+from bayescheck.common.errors import InputError
 from bayescheck.common.findings import Finding
 from bayescheck.common.grading import Status
 from bayescheck.common.parallel import users_turn
@@ -71,18 +71,6 @@ def experiment(
     fitting, names = receiving(fitting, source)
     refitter = fitted.refitter if fitted and source is fitting else Refitter.cold(fitting, dense)
     return SimulationStudy(refitter, source, names, short_chain(draws), kept)
-
-
-def check_repeatable(source: ModelGraph) -> None:
-    """Refuse where simulated data would not come from the experiment that was run."""
-    if names := censored_by_outcome(source):
-        raise Unavailable(
-            f"The censoring bounds of {listing(names)} were made from the outcome: only the "
-            "censored rows have one. Data simulated at these bounds would be censored less than "
-            "the real data were.",
-            "Give every row the bound at which it would have been censored, such as the end of "
-            "its follow-up.",
-        )
 
 
 def fixed_bounds_notes(source: ModelGraph) -> list[Finding]:

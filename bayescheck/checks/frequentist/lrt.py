@@ -21,6 +21,7 @@ from bayescheck.common.text import number
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.draws import take
+from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.opening import ModelLike, open_model
 from bayescheck.graph.simulation import simulate_data
 from bayescheck.refit.maximum_likelihood import Maximiser
@@ -250,6 +251,7 @@ def _simulated(
     parts = spans(size, min(500, 8 * model.expressions.block))
     for part in track(parts, "Simulations", len(parts), parts[0].stop if parts else 0):
         truths = null.maximiser.truths(estimate, part.stop - part.start, rng)
+        check_repeatable(model)
         data, usable = simulate_data(model, truths, rng)
         if targets := [Target(data=take(data, row)) for row in np.flatnonzero(usable)]:
             if not starts:  # One start is enough if more never help, as with a single mode.

@@ -17,6 +17,7 @@ from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, take
+from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.simulation import forward_prior, simulate_experiment
 from bayescheck.refit.integrated import likelihood_inputs
 from bayescheck.refit.jobs import run_jobs
@@ -116,6 +117,7 @@ class OfModel:
 
     def parametric(self, size: int, rng: np.random.Generator, errors: bool) -> np.ndarray:
         """`under` data sets from the model at its estimate. Latent values are drawn afresh."""
+        check_repeatable(self.model)
         truths, usable = simulate_experiment(self.model, self._truths(size, rng), rng)
         data = {name: truths[name] for name in self.model.variables.observed}
         if not usable.all():
