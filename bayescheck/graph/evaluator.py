@@ -289,7 +289,12 @@ def _looped(node: Apply, flags: Flags) -> Rule:
 def _performed(node: Apply) -> Callable[..., Sequence[Any]]:
     def once(*values: Any) -> Sequence[Any]:
         cells: list[list[Any]] = [[None] for _ in node.outputs]
-        node.op.perform(node, list(values), cells)
+        try:
+            node.op.perform(node, list(values), cells)
+        except np.linalg.LinAlgError:
+            # A singular matrix at one draw leaves that draw undefined. The identity gives shapes.
+            node.op.perform(node, [np.eye(*np.shape(values[0])), *values[1:]], cells)
+            return [cell[0] * np.nan for cell in cells]
         return [cell[0] for cell in cells]
 
     return once

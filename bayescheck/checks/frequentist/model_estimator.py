@@ -160,7 +160,7 @@ class OfModel:
 def _maximiser(fitted: FittedModel, kind: str | None) -> Maximiser | None:
     """None if the estimate is the posterior mean: by choice, or by default for some models."""
     model = fitted.need_model("Resampling")
-    if kind == "mean" or (kind is None and (model.roles.effects or not model.space.is_smooth)):
+    if kind == "mean" or (kind is None and model.roles.effects):
         return None
     try:
         return Maximiser(model, fitted.draws)
