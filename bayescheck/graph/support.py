@@ -1,4 +1,4 @@
-"""Where the prior allows the parameters to be, and the inequalities that may bound that region."""
+"""Where the prior allows the parameters to be, and the inequalities that may bound a density."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayescheck.graph.draws import Draws, count
-from bayescheck.graph.expressions import Expression
+from bayescheck.graph.expressions import Expression, Expressions
 from bayescheck.graph.locking import built_once
 from bayescheck.graph.model import ModelGraph
 
@@ -29,16 +29,23 @@ class Support:
         """Whether each draw has any prior density."""
         return self._expressions.log_density(self.terms, draws) > -np.inf
 
-    def margins(self, draws: Draws) -> np.ndarray:
-        """As (draw, margin). The prior can only vanish where one of them changes sign."""
+
+class Margins:
+    """The density of these terms can only vanish where one of their margins changes sign."""
+
+    def __init__(self, expressions: Expressions, terms: Collection[str]) -> None:
+        self._expressions, self._terms = expressions, terms
+
+    def __call__(self, draws: Draws) -> np.ndarray:
+        """As (draw, margin). The draws may hold other data too."""
         found = [values.reshape(len(values), -1) for values in self._margins.over(draws)]
         return np.hstack([np.empty((count(draws), 0)), *found])
 
     @built_once
     def _margins(self) -> Expression:
-        expressions = self._expressions
-        graphs = map(_margin, ancestors([expressions.logp[name] for name in self.terms]))
-        varying = [g for g in graphs if g is not None and expressions.depends_on(g)]
+        expressions, free = self._expressions, set(self._expressions.variables.free)
+        graphs = map(_margin, ancestors([expressions.logp[name] for name in self._terms]))
+        varying = [g for g in graphs if g is not None and expressions.depends_on(g) & free]
         return Expression(expressions, varying)
 
 

@@ -15,6 +15,8 @@ MAX_STEPS = 2000
 PATIENCE = 3
 # Armijo's constant, at the value of Nocedal and Wright (2006, section 3.1).
 SUFFICIENT_GAIN = 1e-4
+# An inverse Hessian is not doubled beyond this, as it would be until it overflowed beside a pole.
+MAX_INVERSE = 1e50
 
 
 def maximise(
@@ -80,4 +82,5 @@ def _updated(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.nd
     projected = np.matvec(inverse, change) * weight
     half = step * weight * (1 + np.vecdot(change, projected))[:, None] / 2 - projected
     outer = half[:, :, None] * step[:, None, :]
-    return (inverse + outer + outer.mT) * np.where(concave, 1, 2)[:, None, None]
+    doubled = ~concave & (inverse.diagonal(axis1=1, axis2=2).max(axis=1) < MAX_INVERSE)
+    return (inverse + outer + outer.mT) * np.where(doubled, 2, 1)[:, None, None]

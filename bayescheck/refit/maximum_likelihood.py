@@ -1,6 +1,8 @@
 """The maximum of the likelihood, for many targets at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,10 @@ from bayescheck.common.parallel import spans, threaded
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, count, evenly_spaced, gathered, take
 from bayescheck.graph.latent.search import latent_names
+from bayescheck.graph.likelihood.joined import JointWithImputed
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.simulation import forward_prior
-from bayescheck.graph.support import Support
+from bayescheck.graph.support import Margins, Support
 from bayescheck.numerics.barrier import Region, maximise_within
 from bayescheck.numerics.optimise import Objective, differenced
 from bayescheck.refit.config import Initialisation
@@ -28,12 +31,14 @@ PLATEAU_DISTANCE = 4
 POOL = 400
 # The spreads of the guesses, on the unconstrained scale.
 DISTANCES = (0.1, 0.5, 1.0, 2.0)
+# A judgement: where a target's data rule out every candidate, the pool is spread by these factors.
+WIDENINGS = (1, 4, 16, 64)
 # An integrated likelihood is differenced over this share of the scale, above quadrature's noise.
 STEP = 1e-3
 
 
 class Maxima(NamedTuple):
-    """One row for each target."""
+    """One row for each target. The log-likelihood is not finite where no maximum was confirmed."""
 
     vectors: np.ndarray
     log_likelihood: np.ndarray
@@ -57,6 +62,9 @@ class Maximiser:
                 "maximum-likelihood estimate or count of parameters.",
                 "Integrate them out, as pm.Mixture does; or use LOO.",
             )
+        for term in map(model.likelihood, model.roles.likelihood):
+            if isinstance(term, JointWithImputed):
+                term.check_counted()
         self._support = Support(model, self._latent)
         whole = self._starting_points(draws)
         self.integrated: IntegratedLikelihood | None = None
@@ -66,6 +74,9 @@ class Maximiser:
             trial = whole if draws else whole[np.argsort(distances)[:CANDIDATES]]
             self.integrated = IntegratedLikelihood(model, model.space.constrain(trial)[0])
             columns = self.integrated.columns
+        # An integrated likelihood's inequalities read latent values, so they mark no edge.
+        bounding = [] if self.integrated else model.roles.likelihood
+        self._margins = Margins(model.expressions, [*self._support.terms, *bounding])
         self.vectors = whole[:, columns]
         self.scale = Initialisation.around(self.vectors, dense=False).scale
         bounded = np.zeros(model.space.size, dtype=bool)
@@ -104,7 +115,22 @@ class Maximiser:
         blocks = threaded(
             lambda part: self._optimise(targets[part], starts), spans(len(targets), size)
         )
-        return Maxima(*gathered(blocks))
+        found = Maxima(*gathered(blocks))
+        if any(map(self._is_observed, compress(targets, np.isnan(found.log_likelihood)))):
+            raise Unavailable(
+                "The likelihood has no maximum that can be confirmed. It rises towards an edge of "
+                "the prior's range or of the data's support, and either it grows without limit "
+                "there or the edge cannot be read from the model.",
+                "Write the constraint as an inequality, or as a truncated distribution; keep the "
+                "parameters from where the density is infinite; or use the posterior.",
+            )
+        return found
+
+    def _is_observed(self, target: Target) -> bool:
+        """Whether these are the data themselves. A resample without a maximum only fails."""
+        return set(target.data).isdisjoint(self.model.variables.observed) and all(
+            np.all(weights == 1) for weights in target.weights.values()
+        )
 
     def objective(self, targets: Sequence[Target]) -> Objective:
         """The log-likelihood and its gradient, at one vector for each of the chosen targets."""
@@ -128,7 +154,10 @@ class Maximiser:
             -1, len(self.scale)
         )
         target_of = np.tile(rows, starts)
-        optima, maxima = self._maximise(lambda x, at: objective(x, target_of[at]), initial)
+        lost = ~np.isfinite(values).reshape(starts, CANDIDATES, -1).any(axis=1).ravel()
+        if lost.any():
+            initial[lost] = self._possible_starts(value, target_of[lost], initial[lost])
+        optima, maxima = self._maximise(objective, targets, target_of, initial)
         # Near a bound the objective is too flat to optimise, but its gradient keeps its sign.
         moved = optima - initial
         stranded = (
@@ -141,25 +170,49 @@ class Maximiser:
             back = np.where(
                 self._support.contains(self.values(back))[:, None], back, initial[again]
             )
-            found = self._maximise(lambda x, at: objective(x, target_of[again[at]]), back)
-            higher = found[1] > maxima[again]
+            found = self._maximise(objective, targets, target_of[again], back)
+            higher = (found[1] > maxima[again]) | np.isnan(found[1])
             optima[again[higher]], maxima[again[higher]] = found[0][higher], found[1][higher]
         highest = maxima.reshape(starts, -1).argmax(axis=0) * len(rows) + rows
         return Maxima(optima[highest], maxima[highest])
 
-    def _maximise(self, objective: Objective, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _possible_starts(
+        self,
+        value: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        rows: np.ndarray,
+        starts: np.ndarray,
+    ) -> np.ndarray:
+        """In place of starts that these targets' data rule out, the first found that they allow."""
+        centre, lost = np.median(self.vectors, axis=0), np.arange(len(rows))
+        wider = np.vstack([centre + factor * (self.vectors - centre) for factor in WIDENINGS])
+        wider = wider[self._support.contains(self.values(wider))]
+        for part in spans(len(wider), CANDIDATES):
+            tried = wider[part]
+            values = value(np.tile(tried, (len(lost), 1)), rows[lost].repeat(len(tried)))
+            allowed = np.isfinite(values).reshape(len(lost), -1)
+            found = allowed.any(axis=1)
+            starts[lost[found]] = tried[allowed.argmax(axis=1)[found]]
+            if not len(lost := lost[~found]):
+                break
+        return starts
+
+    def _maximise(
+        self, objective: Objective, targets: Sequence[Target], rows: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From each start, under the target at that place in `rows`."""
+        data = cache(lambda: self._replaced_data(targets))
         region = Region(
             lambda x: self._support.contains(self.values(x)),
-            lambda x: self._support.margins(self.values(x)),
+            lambda x, at: self._margins(self.values(x) | take(data(), rows[at])),
         )
-        optima, maxima = maximise_within(objective, starts, self.scale, region)
-        if np.isnan(maxima).any():
-            raise Unavailable(
-                "The likelihood is highest where the prior is zero, and the edge of the prior's "
-                "range cannot be read from the model.",
-                "Write the constraint as an inequality, or as a truncated distribution.",
-            )
-        return optima, maxima
+        return maximise_within(lambda x, at: objective(x, rows[at]), starts, self.scale, region)
+
+    def _replaced_data(self, targets: Sequence[Target]) -> Draws:
+        return {
+            name: np.array([np.reshape(t.data.get(name, own), own.shape) for t in targets])
+            for name, own in self.model.variables.data.items()
+            if any(name in target.data for target in targets)
+        }
 
     def values(self, vectors: np.ndarray) -> Draws:
         """The parameters at these vectors. The latent values beside them are placeholders."""
