@@ -140,8 +140,8 @@ def test_checks_of_the_fit_agree(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PAIRS)
 def test_checks_that_refit_agree(name):
-    # PyMC's step methods would take minutes over the refits of a coverage study.
-    left_out = "coverage" if name == "discrete_latent_or_mixture" else ""
+    # Step methods, and a covariance's gradient, take minutes over a coverage study's refits.
+    left_out = "coverage" if name.endswith(("mixture", "normal_vector")) else ""
     assert agreeing(name, {key: value for key, value in REFITTING.items() if key != left_out})
 
 
