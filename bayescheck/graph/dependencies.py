@@ -95,7 +95,7 @@ class Dependencies:
         found = set()
         for term in self.variables.observed:
             if name in self.parents(term):
-                slots = [self.sources([slot]) for slot in self._parameters(self._model[term])]
+                slots = [self.sources([slot]) for slot in self.parameters(self._model[term])]
                 found |= {slot[0] for slot in slots if len(slot) == 1}
         for term in self.variables.potentials:
             if name in self.parents(term):
@@ -113,12 +113,12 @@ class Dependencies:
             for var in self.upstream([self._model[term]])
         )
 
-    def _parameters(self, rv: Variable) -> list[Variable]:
+    def parameters(self, rv: Variable) -> list[Variable]:
         """A distribution's parameters, with those of any that it censors or mixes."""
         found = []
         for var in rv.owner.inputs:
             is_component = op_name(var).endswith("RV") and var not in self._random
-            found += self._parameters(var) if is_component else [var]
+            found += self.parameters(var) if is_component else [var]
         return found
 
 

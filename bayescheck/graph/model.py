@@ -16,6 +16,7 @@ from bayescheck.graph.likelihood.base import Likelihood
 from bayescheck.graph.likelihood.reading import read_likelihood
 from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.named_dims import lowered
+from bayescheck.graph.partly_observed import split_densities
 from bayescheck.graph.reporting import Reporting
 from bayescheck.graph.roles import Roles
 from bayescheck.graph.space import UnconstrainedSpace
@@ -40,6 +41,7 @@ class ModelGraph:
         self.source, self.overrides = source, dict(overrides or {})
         self.variables = Variables(lowered(inner), containers)
         self.expressions = Expressions(self.variables)
+        split_densities(self.expressions)
         self.dependencies = Dependencies(self.variables)
         self.roles = Roles(self.dependencies, self.overrides)
         self._distributions: dict[str, Distribution] = {}

@@ -10,9 +10,13 @@ from bayescheck.graph.draws import Draws, count, evenly_spaced, summed, take
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
 from bayescheck.graph.latent.marginal import TRIAL_DRAWS, Marginal, not_integrable
 from bayescheck.graph.latent.search import marginal, state_names
+from bayescheck.graph.likelihood.weights import unsummed
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.offsets import scaled_product
 from bayescheck.graph.operations import op_name
+from bayescheck.graph.partly_observed import has_marginal, imputed_parts, marginal_logp
+
+JOINT = "their density is joint with that of the observed entries"
 
 
 def mean_likelihood(model: ModelGraph, draws: Draws) -> float:
@@ -83,6 +87,13 @@ def _terms(model: ModelGraph, fixed: dict[Variable, Variable]) -> dict[str, Expr
         _scored(expressions, name, term) if name in model.variables.observed else term
         for name, term in zip(model.roles.likelihood, own, strict=True)
     ]
+    for at, name in enumerate(model.roles.likelihood):
+        if added := [pymc_model[potential] for potential in model.roles.joined_to(name)]:
+            parts = [
+                unsummed(part) for part in (terms[at], *graph_replace(added, fixed, strict=False))
+            ]
+            is_rows = len({part.ndim for part in parts}) == 1
+            terms[at] = pt.add(*(part if is_rows else part.sum() for part in parts))
     graphs = stabilised(expressions.close(terms))
     pairs = zip(model.roles.likelihood, graphs, strict=True)
     return {name: Expression(expressions, [graph]) for name, graph in pairs}
@@ -90,5 +101,9 @@ def _terms(model: ModelGraph, fixed: dict[Variable, Variable]) -> dict[str, Expr
 
 def _scored(expressions: Expressions, name: str, rv: Variable) -> Variable:
     """The parents are closed first, or PyMC would take them for part of a derived distribution."""
+    if name in imputed_parts(expressions.variables):
+        if not has_marginal(rv):
+            raise not_integrable([imputed_parts(expressions.variables)[name]], JOINT)
+        return marginal_logp(expressions, name, rv)
     closed = expressions.close([rv], random=[name])[0]
     return pm.logp(_unscaled(closed), expressions.inputs[name], warn_rvs=False)

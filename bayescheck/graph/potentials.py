@@ -7,6 +7,7 @@ import numpy as np
 from pytensor.graph import Variable
 
 from bayescheck.graph.dependencies import Dependencies, factors, unwrapped
+from bayescheck.graph.likelihood.weights import unsummed
 from bayescheck.graph.operations import op_name
 from bayescheck.graph.penalties import is_constraint, is_shrinkage, magnitude_of
 from bayescheck.graph.written_densities import WrittenDensity, written_density
@@ -33,6 +34,8 @@ PARAMETERS_ALONE = Role("prior", "a function of parameters alone")
 READS_OBSERVED = Role("likelihood", "a Potential that reads observed values")
 DATA_DENSITY = Role("likelihood", "a log density or log probability of an array of data")
 OBSERVED_TAIL = Role("likelihood", "a tail probability of an observed variable's distribution")
+JACOBIAN = Role("likelihood", "a constant for each observation, such as a Jacobian")
+CONSTANT = Role("unknown", "a constant, which may be a Jacobian of the data or normalise a prior")
 ONLY_DATA = Role("likelihood", "the only term of the model that holds data")
 
 
@@ -49,6 +52,11 @@ def potential_roles(dependencies: Dependencies, given: Mapping[str, Role]) -> di
     return roles
 
 
+def role_by_form(dependencies: Dependencies, name: str) -> Role:
+    """A Potential's role, whatever the user and the other Potentials say."""
+    return _Reader(dependencies, name).role()
+
+
 class _Reader:
     """One Potential, read summand by summand."""
 
@@ -61,6 +69,8 @@ class _Reader:
         dependencies = self._dependencies
         if set(self._model.observed_RVs).intersection(dependencies.upstream([self._graph])):
             return READS_OBSERVED
+        if dependencies.is_fixed(self._graph):
+            return self._constant_role()
         if is_constraint(dependencies, self._graph):
             return LATENT_BOUND if any(map(self._is_unmeasured, self._parents)) else CONSTRAINT
         parts = [(part, self._part_role(part, c)) for part, c in self._summands(self._graph, 1.0)]
@@ -71,6 +81,13 @@ class _Reader:
         if any(role == OPEN and not self._normalises(part, list(priors)) for part, role in parts):
             return MIXED if priors else OPEN
         return next(iter(priors.values()), PARAMETERS_ALONE)
+
+    def _constant_role(self) -> Role:
+        (values,) = self._dependencies.fixed_values(unsummed(self._graph))
+        if not values.any():
+            return CONSTRAINT
+        shapes = [data.shape for data in self._variables.observed.values()]
+        return JACOBIAN if values.size > 1 and values.shape in shapes else CONSTANT
 
     def has_data(self) -> bool:
         """Whether it has a density of fixed values, or arrays too long to be a prior's settings."""

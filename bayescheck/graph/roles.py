@@ -4,19 +4,26 @@ from collections.abc import Mapping
 
 from bayescheck.common.errors import Unavailable, check_choice
 from bayescheck.fit.inference_data import chosen
+from bayescheck.graph.corrections import corrections
 from bayescheck.graph.dependencies import Dependencies
 from bayescheck.graph.offsets import scaled_product
 from bayescheck.graph.operations import FLAT, op_name
 from bayescheck.graph.penalties import is_constraint
 from bayescheck.graph.potentials import Role, potential_roles
-from bayescheck.graph.questions import how_to_answer
+from bayescheck.graph.questions import how_to_answer, latent_or_fixed
+from bayescheck.graph.row_values import RowValues, row_values
 
 VARIABLE_ROLES = ("prior", "group", "offset", "imputed")
 TERM_ROLES = ("prior", "likelihood")
+LATENT = Role("group", "a standard normal value for each row, with unknown loadings")
 
 
 class Roles:
-    """`terms` has the role of every variable and Potential."""
+    """`terms` has the role of every variable and Potential.
+
+    `corrections` has the Potentials that are part of other rows' densities, each with the term
+    that it is joined to, if any. A joined one is no term of the likelihood by itself.
+    """
 
     def __init__(self, dependencies: Dependencies, overrides: Mapping[str, str]) -> None:
         self._dependencies, self._variables = dependencies, dependencies.variables
@@ -35,11 +42,44 @@ class Roles:
         for name in variables.potentials:
             if terms[name].role == "prior" and name not in self.constraints:
                 free |= _pooled_by(dependencies, name, direct)
-        self.terms = free | terms | given
+        self.terms, self._given = free | terms | given, set(given)
+        self.corrections = corrections(dependencies, self.terms)
+        self._row_values: dict[str, RowValues] = {
+            name: found
+            for name in variables.free
+            if self.terms[name].role == "prior"
+            and not dependencies.parents(name)
+            and (found := row_values(dependencies, name, data_terms))
+        }
+        for name, found in self._row_values.items():
+            if found.is_latent and name not in given and self.has_plain_prior(name):
+                self.terms[name] = LATENT
 
     def named(self, *roles: str) -> list[str]:
         """The terms that have one of these roles."""
-        return [name for name, role in self.terms.items() if role.role in roles]
+        found = [name for name, role in self.terms.items() if role.role in roles]
+        return [name for name in found if not self.corrections.get(name)]
+
+    def joined_to(self, name: str) -> list[str]:
+        """The Potentials that are added to the rows of this term."""
+        return [potential for potential, host in self.corrections.items() if host == name]
+
+    @property
+    def row_parameters(self) -> list[str]:
+        """The top-level variables that have an element for each observation."""
+        return [
+            n for n in self.named("prior") if n in self._row_values and self._row_values[n].is_own
+        ]
+
+    def check_fixed_or_latent(self) -> None:
+        """Ask, rather than guess, about values for each row that could be either."""
+        for name, found in self._row_values.items():
+            if found.is_open and self.terms[name].role == "prior" and name not in self._given:
+                raise Unavailable(
+                    f"{name} has a value for each row or subject, under a fixed prior. The graph "
+                    "does not settle whether these are latent values or fixed effects.",
+                    latent_or_fixed(name),
+                )
 
     @property
     def effects(self) -> list[str]:
@@ -94,7 +134,7 @@ class Roles:
     def has_plain_prior(self, name: str) -> bool:
         """Whether a continuous variable's prior is just its distribution, with no constraint."""
         variables = self._variables
-        shaping = set(variables.potentials).difference(self.named("likelihood"))
+        shaping = set(variables.potentials).difference(self.named("likelihood"), self.corrections)
         shaped = any(name in self._dependencies.parents(term) for term in shaping)
         ordered = variables.transform(name) in ("ordered", "chain")
         return not (shaped or ordered or variables.is_discrete(name))

@@ -14,6 +14,7 @@ from bayescheck.graph.car import is_car, with_car_sampler
 from bayescheck.graph.draws import Draws, count, joined, summed, take
 from bayescheck.graph.expressions import Expression
 from bayescheck.graph.model import ModelGraph
+from bayescheck.graph.partly_observed import imputed_parts
 
 SAMPLE_IT = "Draw from it with bc.temper(fit, model, likelihood=0)."
 # Past these, rounding in the log density of a measurement, or of a count, spoils sampling.
@@ -101,11 +102,16 @@ class Reshaped(Unavailable):
 
 
 def drawn_given_data(model: ModelGraph, held: Collection[str] = ()) -> list[str]:
-    """The free variables that descend from an observed one, by a path through none in `held`."""
+    """The free variables that descend from an observed one, by a path through none in `held`.
+
+    The missing entries of a multivariate draw count too.
+    """
+    imputed = imputed_parts(model.variables).values()
     pymc_model, upstream = model.variables.pymc_model, model.dependencies.upstream
     reached, found = {pymc_model[name] for name in model.variables.observed}, []
     for name in _in_graph_order(model, model.variables.free):
-        if name not in held and reached.intersection(upstream(pymc_model[name].owner.inputs)):
+        descends = reached.intersection(upstream(pymc_model[name].owner.inputs))
+        if name not in held and (descends or name in imputed):
             reached.add(pymc_model[name])
             found.append(name)
     return found
@@ -134,13 +140,21 @@ def simulate_experiment(
 
     A variable that is drawn given an observed one is drawn again, unless it is in `held`.
     """
-    if hidden := [name for name in model.roles.likelihood if name in model.variables.potentials]:
+    potentials = [name for name in model.roles.likelihood if name in model.variables.potentials]
+    if hidden := [
+        n for n in potentials if not model.dependencies.is_fixed(model.variables.pymc_model[n])
+    ]:
         raise Unavailable(
             f"The likelihood {listing(hidden)} is a Potential, which cannot simulate data.",
             "Write it as a distribution with observed=, or give a simulator.",
         )
     if not model.variables.observed:
         raise Unavailable("The model has no observed variable.", "Give it data with observed=.")
+    if kept := [name for name in imputed_parts(model.variables).values() if name in held]:
+        raise Unavailable(
+            f"New data are drawn jointly with {listing(kept)}, which cannot be held fixed.",
+            "Fix only the parameters.",
+        )
     latent = drawn_given_data(model, held)
     order = _in_graph_order(model, [*model.variables.observed, *latent])
     new, usable = _bisected(model, order, draws, rng)
@@ -167,9 +181,13 @@ def _in_turn(
     model: ModelGraph, order: Sequence[str], draws: Draws, rng: np.random.Generator
 ) -> Draws:
     new: Draws = {}
-    for name in order:
+    imputed = imputed_parts(model.variables)
+    for name in (name for name in order if name not in imputed.values()):
         with _sampling([name]):
-            if name in model.variables.free or is_car(model.variables.pymc_model[name]):
+            if name in imputed:
+                both = [name, imputed[name]]
+                new |= dict(zip(both, _random(model, both)(draws | new, rng), strict=True))
+            elif name in model.variables.free or is_car(model.variables.pymc_model[name]):
                 new[name] = _random(model, [name])(draws | new, rng)[0]
             else:
                 new[name] = model.likelihood(name).simulate(draws | new, rng)

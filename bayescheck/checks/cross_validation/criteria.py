@@ -93,15 +93,19 @@ def criteria(
     3
     """
     fitted = FittedModel.of(fit, model, thresholds)
-    n, maximum = Units(fitted).n, cache(partial(_least_deviance, fitted))
+    units, maximum = Units(fitted), cache(partial(_least_deviance, fitted))
 
     def penalised(cost: float) -> Row:
         deviance, k = maximum()
         return Row(deviance + cost * k, k)
 
+    def bic() -> Row:
+        units.check_counted()
+        return penalised(np.log(units.n))
+
     makers: dict[str, Callable[[], Row | Elpd]] = {
         "AIC": lambda: penalised(2),
-        "BIC": lambda: penalised(np.log(n)),
+        "BIC": bic,
         "DIC": lambda: _dic(fitted),
         "WAIC": lambda: waic(fitted),
         "LOO": lambda: loo(fitted, seed=seed),
@@ -125,6 +129,7 @@ def criteria(
 def _least_deviance(fitted: FittedModel) -> tuple[float, int]:
     """The deviance at the maximum of the likelihood, and the number of parameters."""
     model = fitted.need_model("A maximum of the likelihood")
+    model.roles.check_fixed_or_latent()
     if effects := [name for name in model.roles.effects if not model.variables.is_discrete(name)]:
         raise Unavailable(
             f"The model has effects ({listing(effects)}), which partial pooling leaves without a "

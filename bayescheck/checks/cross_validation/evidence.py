@@ -108,6 +108,9 @@ def evidence(
     chains = wrapped(fitted.posterior.chains, model_graph.space.periodic)
     joint = log_mass(model_graph, AS_FITTED, chains, rng)
     value = joint.value - prior.log_mass.value
+    if prior.draws:  # Forward draws leave out the prior's constant Potentials, which must cancel.
+        constants = [n for n in model_graph.roles.named("prior") if n not in prior.draws]
+        value -= float(model_graph.expressions.log_density(constants, fitted.draws)[0])
     mcse = float(np.hypot(joint.mcse, prior.log_mass.mcse))
     mixed = mixing.bulk(np.moveaxis(chains, -1, 0))[0].max() < fitted.thresholds.rhat_fail
     reliable = bool(mcse <= MAX_ERROR and mixed)
@@ -190,7 +193,7 @@ def _widened(
 ) -> tuple[np.ndarray, list[str]]:
     """The change in log evidence as priors stretch about their median, or zero if positive."""
     centres = {}
-    for name in model.roles.named("prior") if prior else ():
+    for name in (name for name in model.roles.named("prior") if name in prior):
         kind = model.variables.transform(name)
         if not model.dependencies.parents(name) and kind in (None, "log", "tangent"):
             centres[name] = 0.0 if kind == "log" else np.median(prior[name], axis=0)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayescheck.checks.frequentist.hypotheses import Opened, read_alike
 from bayescheck.checks.frequentist.split import halves
 from bayescheck.checks.frequentist.wilks import ROUNDING, check_wilks, null_charts
 from bayescheck.checks.shared.arguments import checks_order
@@ -20,8 +21,9 @@ from bayescheck.common.result import Result
 from bayescheck.common.text import number
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
 from bayescheck.fit.inference_data import FitLike
-from bayescheck.graph.draws import take
+from bayescheck.graph.draws import Draws, take
 from bayescheck.graph.hidden_bounds import check_repeatable
+from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import ModelLike, open_model
 from bayescheck.graph.simulation import simulate_data
 from bayescheck.refit.maximum_likelihood import Maximiser
@@ -159,9 +161,10 @@ def lrt(
     """
     check_thresholds(thresholds)
     check_count("n_sims", n_sims, 0, 10**7)
-    rng, small = np.random.default_rng(seed), _family(null, None, None)
     entries = alternative if isinstance(alternative, Mapping) else {"alternative": alternative}
-    large = [_family(entry, small, scan) for entry in entries.values()]
+    first, *others = read_alike([*map(_opened, [null, *entries.values()])])
+    rng, small = np.random.default_rng(seed), _family(*first, None, None)
+    large = [_family(*entry, small, scan) for entry in others]
     df = max((f.maximiser.n_parameters for f in large), default=0) - small.maximiser.n_parameters
     if df < 1:
         raise InputError(
@@ -199,9 +202,19 @@ def lrt(
     )
 
 
-def _family(entry: Any, null: _Family | None, scan: Mapping[str, Sequence[Any]] | None) -> _Family:
-    fitted = FittedModel.of(*entry) if isinstance(entry, tuple | list) else None
-    model = fitted.need_model("A likelihood-ratio test") if fitted else open_model(entry)
+def _opened(entry: Any) -> Opened:
+    if not isinstance(entry, tuple | list):
+        return open_model(entry), None
+    fitted = FittedModel.of(*entry)
+    return fitted.need_model("A likelihood-ratio test"), fitted.draws
+
+
+def _family(
+    model: ModelGraph,
+    draws: Draws | None,
+    null: _Family | None,
+    scan: Mapping[str, Sequence[Any]] | None,
+) -> _Family:
     source = null.maximiser.model if null else model
     model, names = receiving(model, source)
     if not all(
@@ -221,7 +234,7 @@ def _family(entry: Any, null: _Family | None, scan: Mapping[str, Sequence[Any]] 
             for name, v in place.items()
         ):
             raise InputError("Each value in scan must have the shape of its pm.Data.")
-    maximiser = Maximiser(model, fitted.draws if fitted else None)
+    maximiser = Maximiser(model, draws)
     if scan and maximiser.integrated:
         maximiser.integrated.check_units(places)
     return _Family(maximiser, names, places)

@@ -45,6 +45,7 @@ class OfModel:
     ) -> None:
         fitted: FittedModel = units.fitted
         self.units, self.n, self.model = units, units.n, fitted.need_model("Resampling")
+        self.model.roles.check_fixed_or_latent()
         self.names, self.quantities, self.seed, self.executor = names, quantities, seed, executor
         self.needed = fitted.variables() if quantities else names
         self._following = following_latent(fitted, names, quantities)

@@ -35,6 +35,13 @@ def resampling_units(fitted: FittedModel, groups: Labels | None = None) -> Units
     units.check_independent()
     if model is None:
         return units
+    model.roles.check_fixed_or_latent()
+    if own := model.roles.row_parameters:
+        raise Unavailable(
+            f"Each row has its own parameter in {listing(own)}, which a resample would leave "
+            "without data, or fit to copies of one row.",
+            f'{PARAMETRIC} If a new row would draw its own, give them the role "group".',
+        )
     from bayescheck.refit.integrated import IntegratedLikelihood, needs_integration
 
     if not needs_integration(model) or not _units_own(fitted):

@@ -138,9 +138,16 @@ class Units:
         """Gives the posterior under the targets of `weighted` and `resampler`."""
         return self.fitted.refitter
 
+    def check_counted(self) -> None:
+        """Refuse unless the likelihood splits into a known number of units, and several."""
+        for outcome in self.outcomes:
+            if sampled := self.fitted.sampled(outcome.name):
+                sampled.check_counted()
+        self.check_several()
+
     def check_independent(self) -> None:
         """Refuse unless there are several units, each with a likelihood of its own."""
-        self.check_several()
+        self.check_counted()
         model = self.fitted.model
         if model and (
             joint := [o.name for o in self.outcomes if not model.likelihood(o.name).is_exchangeable]

@@ -10,6 +10,7 @@ from bayescheck.graph.draws import Draws, count, evenly_spaced, joined, take
 from bayescheck.graph.expressions import Expression, stabilised
 from bayescheck.graph.locking import built_once
 from bayescheck.graph.model import ModelGraph
+from bayescheck.graph.partly_observed import imputed_parts, missing_rows
 
 # Transforms that map each element by itself, so that one can move while the others stay.
 ELEMENTWISE = (None, "log", "logodds", "interval", "log_exp_m1", "tangent")
@@ -41,7 +42,8 @@ class Factors:
         self.probes = _probes(model, draws)
         self.likelihood = model.roles.likelihood
         self._terms = dict(likelihood or {name: _terms_of(model, name) for name in self.likelihood})
-        for name in model.roles.terms:
+        joined = {name for name, host in model.roles.corrections.items() if host}
+        for name in (name for name in model.roles.terms if name not in joined):
             if name not in self._terms and expressions.depends_on(expressions.logp[name]) & {
                 *names
             }:
@@ -146,7 +148,7 @@ def is_cut_off(factors: Factors, name: str) -> bool:
 def slices(factors: Factors, name: str) -> Slices | None:
     """The finest cut, into elements or along one axis; None if each has a factor that spans it."""
     coordinates = Coordinates(factors.model, name)
-    for of_element in _cuts(coordinates.shape):
+    for of_element in _cuts(factors.model, name):
         of_prior = _prior_slices(factors, name, of_element)
         if of_prior is None or (of_factor := _decoded(factors, coordinates, of_element)) is None:
             continue
@@ -164,8 +166,11 @@ def _prior_slices(factors: Factors, name: str, cut: np.ndarray) -> np.ndarray | 
     return covered[:, 0] if (covered == covered[:, :1]).all() else None
 
 
-def _cuts(shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+def _cuts(model: ModelGraph, name: str) -> Iterator[np.ndarray]:
+    shape = model.variables.shapes[name]
     yield np.arange(int(np.prod(shape)))
+    if name in imputed_parts(model.variables).values():
+        yield missing_rows(model.variables.pymc_model[name])
     if len(shape) > 1:
         for axis in np.argsort(shape)[::-1]:
             if 1 < shape[axis] < np.prod(shape):

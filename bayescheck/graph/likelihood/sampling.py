@@ -9,6 +9,7 @@ from bayescheck.graph.expressions import Expressions
 from bayescheck.graph.likelihood.base import Likelihood
 from bayescheck.graph.likelihood.censored_rows import censored_rows
 from bayescheck.graph.likelihood.follow_up import read_follow_up
+from bayescheck.graph.likelihood.joined import Correction
 from bayescheck.graph.likelihood.restated import Sampled
 from bayescheck.graph.likelihood.row_data import probes, values_at
 from bayescheck.graph.likelihood.selected import Normaliser, Selected
@@ -29,10 +30,10 @@ def read_sampling(
 ) -> Likelihood | None:
     """The term's structure, if its rows are not a plain sample."""
     if distribution is None:
-        return _read_potential(expressions, name)
+        return _read_potential(expressions, roles, name)
     own = _read_observed(distribution)
     potentials = [
-        _read_potential(expressions, other)
+        _read_potential(expressions, roles, other)
         for other in roles.named("likelihood", "unknown")
         if other in expressions.variables.potentials and _share(expressions, name, other)
     ]
@@ -74,7 +75,7 @@ def _read_observed(distribution: Distribution) -> Likelihood | None:
     return Weighted(expressions, name, distribution, term) if is_weighted else None
 
 
-def _read_potential(expressions: Expressions, name: str) -> Likelihood:
+def _read_potential(expressions: Expressions, roles: Roles, name: str) -> Likelihood:
     plain = Summed(expressions, name)
     graph, at = plain.pointwise_graph(), probes(expressions)
     values, term = values_at(expressions, graph, at), multiple(expressions, graph)
@@ -95,7 +96,9 @@ def _read_potential(expressions: Expressions, name: str) -> Likelihood:
     is_count = (term.weights % 1 == 0).all() and np.max(term.weights) > 1
     if is_count and is_censored(term.logp) and not is_censored(graph):
         return Weighted(expressions, name, None, term)
-    return plain if values[0].size > 1 else Total(expressions, name)
+    if values[0].size == 1:
+        return Total(expressions, name)
+    return Correction(plain) if name in roles.corrections and not is_censored(graph) else plain
 
 
 def _after_density(graph: Variable) -> list[Variable]:
