@@ -48,6 +48,14 @@ def corrections(dependencies: Dependencies, terms: Mapping[str, Role]) -> dict[s
     return {name: None if host in found else host for name, host in found.items()}
 
 
+def constant_part(dependencies: Dependencies, terms: Mapping[str, Role]) -> float:
+    """The sum of the likelihood's Potentials that no parameter changes."""
+    variables = dependencies.variables
+    names = [name for name in variables.potentials if terms[name].role == "likelihood"]
+    graphs = filter(dependencies.is_fixed, (variables.pymc_model[name] for name in names))
+    return float(sum(dependencies.fixed_values(graph)[0].sum() for graph in graphs))
+
+
 def term_shape(dependencies: Dependencies, name: str) -> tuple[int, ...]:
     """Of an observed variable, or of a Potential before any sum."""
     variables = dependencies.variables

@@ -16,7 +16,7 @@ from bayescheck.graph.likelihood.base import Likelihood
 from bayescheck.graph.likelihood.reading import read_likelihood
 from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.named_dims import lowered
-from bayescheck.graph.partly_observed import split_densities
+from bayescheck.graph.partly_observed import ObservedPart, imputed_parts, split_densities
 from bayescheck.graph.reporting import Reporting
 from bayescheck.graph.roles import Roles
 from bayescheck.graph.space import UnconstrainedSpace
@@ -64,7 +64,8 @@ class ModelGraph:
     def distribution(self, name: str) -> Distribution:
         """A free or observed variable's distribution, given its parents."""
         if name not in self._distributions:
-            self._distributions[name] = Distribution(self.expressions, name)
+            kind = ObservedPart if name in imputed_parts(self.variables) else Distribution
+            self._distributions[name] = kind(self.expressions, name)
         return self._distributions[name]
 
     def likelihood(self, name: str) -> Likelihood:

@@ -8,12 +8,19 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+from bayescheck.graph.distribution import Distribution
 from bayescheck.graph.expressions import Expressions
 from bayescheck.graph.operations import constant_values, op_name
 from bayescheck.graph.variables import Variables
 
 # The families whose marginal distributions have a closed form.
 ELLIPTICAL = ("MvNormalRV", "MvStudentTRV")
+
+
+class ObservedPart(Distribution):
+    """Its entries lie in one flat vector, but those of a draw depend on each other."""
+
+    event_ndim = 1
 
 
 def imputed_parts(variables: Variables) -> dict[str, str]:

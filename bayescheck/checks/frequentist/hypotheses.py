@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayescheck.common.errors import InputError, Unavailable
+from bayescheck.graph.corrections import constant_part
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.questions import latent_or_fixed
@@ -30,7 +31,7 @@ def read_alike(hypotheses: Sequence[Opened]) -> list[Opened]:
                 f"{name} is read as latent values in one model, and as fixed effects in another.",
                 latent_or_fixed(name),
             )
-    constants = [*map(_constant, models)]
+    constants = [constant_part(model.dependencies, model.roles.terms) for model in models]
     if not np.allclose(constants, constants[0]):
         raise InputError("The models have different constant Potentials. Give all the same.")
     return [(model, draws) for model, (_, draws) in zip(models, hypotheses, strict=True)]
@@ -42,11 +43,3 @@ def _with_latent(model: ModelGraph, latent: set[str]) -> ModelGraph:
     if not roles:
         return model
     return ModelGraph(model.source, model.overrides | roles, model.variables.containers)
-
-
-def _constant(model: ModelGraph) -> float:
-    """The part of the log-likelihood that no parameter changes, such as a Jacobian."""
-    terms, dependencies = model.roles.terms, model.dependencies
-    names = [name for name in model.variables.potentials if terms[name].role == "likelihood"]
-    graphs = filter(dependencies.is_fixed, (model.variables.pymc_model[name] for name in names))
-    return float(sum(dependencies.fixed_values(graph)[0].sum() for graph in graphs))
