@@ -149,12 +149,19 @@ class Autoregression(Regression):
 
 
 class RareEvents(Regression):
-    """A logistic regression on 25 times the rows, of which about 1% are events."""
+    """A logistic regression on ten times the rows, of which about 2% are events."""
 
-    truth = np.array([-4.8, 0.6, -0.4])
+    truth = np.array([-4.2, 0.6, -0.4])
+
+    def pointwise(self, theta, x, y):
+        return -np.log1p(np.exp((1 - 2 * y) * self.eta(theta, x)))
+
+    def simulate(self, theta, x, rng):
+        chance = special.expit(self.eta(theta, x))
+        return (rng.random(chance.shape) < chance).astype(int)
 
     def correct(self, n, rng):
-        return super().correct(25 * n, rng)
+        return super().correct(10 * n, rng)
 
 
 class CensoredByPotential(Regression):
