@@ -145,6 +145,11 @@ def unit_jacobians(units: Units, log_jacobian: LogJacobian | None) -> np.ndarray
     for name, given in log_jacobian.items():
         if name not in scored:
             raise InputError(f"log_jacobian names {name}, which is not among {listing(scored)}.")
+        if (model := units.fitted.model) and model.likelihood(name).has_jacobian:
+            raise InputError(
+                f"A Potential already adds a term to each row of {name}, so log_jacobian could "
+                "count it twice. Give only one of them."
+            )
         outcome, codes = scored[name]
         total += np.bincount(codes, _observation_jacobians(outcome, given), units.n)
     return total

@@ -119,7 +119,7 @@ class Scores:
         )
         return CrossValidation(
             **fields,
-            has_jacobian=jacobians is not None,
+            has_jacobian=jacobians is not None or self.units.has_jacobian,
             reliable=reliable,
             pareto_k=layout.labelled(self.k),
             method=layout.labelled(self.method),

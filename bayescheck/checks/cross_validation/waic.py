@@ -134,7 +134,7 @@ def waic(
     return Waic(
         **fields,
         reliable=reliable,
-        has_jacobian=log_jacobian is not None,
+        has_jacobian=log_jacobian is not None or units.has_jacobian,
         lppd=float(lppd.sum()),
         p_waic1=float(penalties[1].sum()),
         p_waic2=float(penalties[2].sum()),

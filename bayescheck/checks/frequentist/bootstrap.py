@@ -241,7 +241,8 @@ def _result(estimator: Estimator, columns: dict, found: np.ndarray, level: float
 
 
 def _summary(table: pd.DataFrame, level: float) -> Finding:
-    first, kind = table.iloc[0], table.columns[-1].removesuffix("_high").replace("bca", "BCa")
+    first = table.iloc[0].dropna()  # An estimate on a bound has no studentised interval.
+    kind = first.index[-1].removesuffix("_high").replace("bca", "BCa")
     message = (
         f"{first.name} is {number(first['estimate'])}, with standard error {number(first['se'])} "
         f"and {percent(level)} {kind} interval {number(first.iloc[-2])} to "

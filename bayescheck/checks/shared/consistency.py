@@ -37,7 +37,11 @@ def compare_densities(
     rows = evenly_spaced(fit.n_draws, TRIAL_DRAWS)
     if _compare_density(fit, model, take(draws, rows), rows):
         compared.append("log density")
-    found = {name: _stored_log_likelihood(fit, outcome) for name, outcome in outcomes.items()}
+    from bayescheck.graph.partly_observed import imputed_parts
+
+    # For a partly missing vector PyMC stores the joint density, imputed entries included.
+    names = [name for name in outcomes if name not in imputed_parts(model.variables)]
+    found = {name: _stored_log_likelihood(fit, outcomes[name]) for name in names}
     stored = {name: array for name, array in found.items() if array is not None}
     agrees = {n: _agrees(fit, model.likelihood(n).pointwise, draws, a) for n, a in stored.items()}
     # PyMC stores the term as it enters the posterior, which need not be each row's own score.

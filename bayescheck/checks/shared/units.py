@@ -64,6 +64,14 @@ class Units:
         own = {model.likelihood(o.name).task for o in self.outcomes} if model else set()
         return ", ".join([self.task, *sorted(own - {"observations"})])
 
+    @property
+    def has_jacobian(self) -> bool:
+        """Whether the model itself moves some outcome's density to another scale."""
+        model = self.fitted.model
+        return model is not None and any(
+            model.likelihood(o.name).has_jacobian for o in self.outcomes
+        )
+
     def labels_of(self, groups: Labels) -> np.ndarray:
         """A label for each scored observation, over all the variables."""
         each = groups if isinstance(groups, Mapping) else {o.name: groups for o in self.outcomes}

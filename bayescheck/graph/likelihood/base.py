@@ -27,6 +27,8 @@ class Likelihood:
 
     is_exchangeable = True
     """Whether the observations can be resampled, or reweighted, one by one."""
+    has_jacobian = False
+    """Whether the pointwise densities include a Potential that changes their scale."""
     task = "observations"
     """What a pointwise density predicts. Scores of different tasks cannot be compared."""
 

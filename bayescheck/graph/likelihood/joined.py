@@ -20,6 +20,8 @@ ADD_IT = (
 class Joined(Likelihood):
     """Independent rows, each with its element of some Potentials added."""
 
+    has_jacobian = True
+
     def __init__(self, own: Likelihood, potentials: Sequence[str]) -> None:
         super().__init__(own.expressions, own.name, own._distribution)
         self._own, self._potentials = own, potentials
