@@ -31,6 +31,12 @@ RemedyKind = Literal[
     "autoregression",
     "step",
     "trend",
+    "season",
+    "spatial_field",
+    "scale_in_time",
+    "correlated_outcomes",
+    "time_varying_effect",
+    "rounding",
     # The priors and the data.
     "widen_prior",
     "narrow_prior",

@@ -1,12 +1,13 @@
 """A column of values beside the observations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+ColumnKind = Literal["measurement", "category", "group", "time", "place", "label", "outcome"]
 TIME_NAMES = {"t", "time", "date", "day", "week", "month", "year", "timestamp", "datetime"}
 # A judgement: repeated values with no more levels than this are groups, however they are spaced.
 FEW_LEVELS = 12
@@ -22,7 +23,16 @@ class Covariate:
     values: np.ndarray
     used: bool = False
     levels: pd.Index | None = None
-    is_time: bool = False
+    kind: ColumnKind = "measurement"
+    only_in_table: bool = False
+    """Whether it is known only from the user's table, and is not among the model's data."""
+    origin: pd.Timestamp | None = None
+    """For dates, which `values` count in days: the date of zero."""
+
+    @property
+    def is_time(self) -> bool:
+        """Whether it says when each observation was made."""
+        return self.kind == "time"
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +54,7 @@ class Covariate:
 
     def at(self, rows: Any) -> "Covariate":
         """The same covariate for these rows."""
-        return Covariate(self.name, self.values[rows], self.used, self.levels, self.is_time)
+        return replace(self, values=self.values[rows])
 
 
 def numbered(name: str, column: np.ndarray, used: bool) -> Covariate | None:
@@ -59,7 +69,13 @@ def numbered(name: str, column: np.ndarray, used: bool) -> Covariate | None:
     if finite.mean() < MIN_PRESENT or np.ptp(values[finite]) == 0:
         return None
     values[~finite] = np.median(values[finite])
-    return Covariate(name, values, used, None if levels is None else pd.Index(levels), is_time)
+    return Covariate(
+        name,
+        values,
+        used,
+        None if levels is None else pd.Index(levels),
+        "time" if is_time else "measurement",
+    )
 
 
 def fingerprint(values: np.ndarray) -> bytes:

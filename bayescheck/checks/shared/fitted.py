@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayescheck.checks.shared.consistency import TRIAL_DRAWS, compare_data, compare_densities
@@ -50,11 +51,12 @@ class FittedModel:
         fit: FitLike,
         model: "ModelLike | ModelGraph | None" = None,
         thresholds: Thresholds = DEFAULT,
+        data: pd.DataFrame | None = None,
     ) -> None:
         check_thresholds(thresholds)
         if is_model(fit):
             raise InputError("A model was given where the fit belongs. The order is (fit, model).")
-        self.fit, self.thresholds = Fit(fit), thresholds
+        self.fit, self.thresholds, self.data = Fit(fit), thresholds, data
         self.model = None if model is None else open_model(model)
         self._consistency: list[Finding] = []
         self._restated: dict[str, Restated] = {}
@@ -75,9 +77,10 @@ class FittedModel:
         fit: "FitLike | FittedModel",
         model: "ModelLike | ModelGraph | None" = None,
         thresholds: Thresholds = DEFAULT,
+        data: pd.DataFrame | None = None,
     ) -> "FittedModel":
         """The audit passes its own, which carries its model and thresholds, as the fit."""
-        return fit if isinstance(fit, FittedModel) else cls(fit, model, thresholds)
+        return fit if isinstance(fit, FittedModel) else cls(fit, model, thresholds, data)
 
     @property
     def findings(self) -> list[Finding]:

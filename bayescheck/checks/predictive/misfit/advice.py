@@ -39,6 +39,12 @@ GENERAL: dict[RemedyKind, str] = {
     "autoregression": "Add an autoregressive term or a latent trend, or group neighbouring rows.",
     "step": "Find what changed there, and add a change point or a batch effect.",
     "trend": "Add a time trend or a random walk.",
+    "season": "Add a seasonal term.",
+    "spatial_field": "Add a spatial field.",
+    "scale_in_time": "Let the noise scale change with time.",
+    "correlated_outcomes": "Model the outcomes jointly, with correlated errors.",
+    "time_varying_effect": "Let the effect change with time.",
+    "rounding": "Model each value as the interval that was rounded to it.",
     "robust_effects": "Give the effects a Student-t or a mixture, or add a group-level predictor.",
 }
 # For a remedy with columns, which fill the braces.
@@ -62,6 +68,6 @@ FOR_COLUMNS: dict[RemedyKind, str] = {
 
 def advise(remedy: Remedy) -> str:
     """What to try, for a remedy that `choose_remedy` gave."""
-    if remedy.columns:
+    if remedy.columns and remedy.kind in FOR_COLUMNS:
         return FOR_COLUMNS[remedy.kind].format(*remedy.columns)
     return GENERAL[remedy.kind]

@@ -2,21 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from bayescheck.checks.predictive.misfit.rare import RareEvents
+from bayescheck.checks.predictive.misfit.tests import FITTED, Test
 from bayescheck.checks.shared.residuals import Residuals
 from bayescheck.data.covariates import Covariate
 from bayescheck.numerics import discrepancy as stat
 
 # The fewest values for D'Agostino's test of skewness, and for Anscombe and Glynn's of kurtosis.
 MIN_VALUES, MIN_FOR_KURTOSIS = 8, 20
-# A judgement: the shortest series whose order is tested.
-MIN_SERIES = 12
 # A judgement: the mean group size below which a group's spread is mostly noise.
 MIN_GROUP_SIZE = 3
 # A judgement: each further product takes power from the rest. The numbers of covariates that are
@@ -35,47 +34,8 @@ ZERO_MASS, BOUND_MASS = 0.05, 0.02
 MIN_BEYOND = 1.5
 # A judgement: positive fitted values that span this ratio come from a log link.
 LOG_LINK_RATIO = 20
-# Rows sorted within groups share a group with their neighbour half the time, even in pairs.
-MIN_SAME_GROUP = 0.45
-# A judgement: a covariate orders the rows if its steps have a mean sign above this.
-MONOTONE = 0.9
 # Multiples of this spread evenly over (0, 1), which breaks ties without a seed.
 GOLDEN_RATIO = 0.618034
-FITTED, ROW_ORDER = "the fitted values", "the row order"
-# The tests whose z-score does not say which way the data depart from the model.
-UNSIGNED = ("outlier", "bounds", "calibration", "groups", "group_spread", "group_slopes", "shift")
-
-
-@dataclass(frozen=True, eq=False)
-class Test:
-    """`z` is standard normal under a correct model. `against` holds the covariates involved."""
-
-    kind: str
-    z: float
-    informative: bool
-    two_sided: bool = True
-    against: tuple[Covariate, ...] = ()
-
-    @property
-    def p(self) -> float:
-        """The p-value, before any allowance for other tests."""
-        return float(2 * special.ndtr(-abs(self.z)) if self.two_sided else special.ndtr(-self.z))
-
-    def doubled(self) -> "Test":
-        """The test with twice the p-value, as the better of two."""
-        size = abs(self.z) if self.two_sided else self.z
-        z = -special.ndtri_exp(min(special.log_ndtr(-size) + np.log(2), np.log(0.5)))
-        return replace(self, z=float(z * np.sign(self.z)))
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The covariates involved, apart from those that are no column of the data."""
-        return tuple(c.name for c in self.against if c.name not in (FITTED, ROW_ORDER))
-
-    @property
-    def direction(self) -> int:
-        """1 for too much, too high or rising; -1 for the reverse; 0 where neither applies."""
-        return 0 if self.kind in UNSIGNED else int(np.sign(self.z))
 
 
 class Battery:
@@ -93,9 +53,9 @@ class Battery:
 
         self.rare = RareEvents.of(residuals, self.is_binary) if self.is_integer else None
 
-    def _mean(self, kind: str, weights: np.ndarray, *against: Covariate) -> Test:
+    def of_mean(self, kind: str, weights: np.ndarray, *against: Covariate) -> Test:
         """The test for a pattern in the mean, whose weights have length one."""
-        test = self._test(kind, np.vecdot(self.z, weights), *against)
+        test = self.of_scores(kind, np.vecdot(self.z, weights), *against)
         return self._with_events(test, self.rare.along(weights) if self.rare else None)
 
     def _with_events(self, test: Test, events: tuple[float, bool] | None) -> Test:
@@ -110,21 +70,22 @@ class Battery:
             return best.doubled()
         return replace(best, informative=test.informative or scored.informative)
 
-    def _test(self, kind: str, scores: np.ndarray, *against: Covariate, sides: int = 2) -> Test:
+    def of_scores(self, kind: str, scores: np.ndarray, *against: Covariate, sides: int = 2) -> Test:
+        """The test of a statistic that is standard normal at each draw of a correct model."""
         pooled = self.residuals.pooled
         z, informative = stat.against_replicates(scores) if pooled else stat.combine(scores)
         return Test(kind, z, informative, sides == 2, against)
 
     @property
-    def _sides(self) -> int:
+    def sides(self) -> int:
         """Overfitting shrinks pooled residuals, so then only an excess is evidence."""
         return 1 if self.residuals.overparameterised else 2
 
     def tests(self) -> Iterator[Test]:
         """Every test that applies."""
-        yield self._mean("bias", np.full(self.n, self.n**-0.5))
+        yield self.of_mean("bias", np.full(self.n, self.n**-0.5))
         if not self.is_binary:
-            yield self._test("dispersion", stat.dispersion(self.residuals.z), sides=self._sides)
+            yield self.of_scores("dispersion", stat.dispersion(self.residuals.z), sides=self.sides)
             yield from self.distribution()
             yield from self._zeros()
             yield from self._bounds()
@@ -133,22 +94,21 @@ class Battery:
             for covariate in self.covariates:
                 yield from self.against(covariate)
             yield from self._crossed()
-            yield from self._order()
 
     def distribution(self) -> Iterator[Test]:
         """Tests for an outlier, skewness and kurtosis."""
-        yield self._test("outlier", stat.outlier(self.residuals.z), sides=1)
+        yield self.of_scores("outlier", stat.outlier(self.residuals.z), sides=1)
         if self.n >= MIN_VALUES:
             skew, tails = stat.shape(np.clip(self.residuals.z, -WINSOR_SHAPE, WINSOR_SHAPE))
-            yield self._test("skew", skew)
+            yield self.of_scores("skew", skew)
             if self.n >= MIN_FOR_KURTOSIS:
-                yield self._test("tails", tails, sides=self._sides)
+                yield self.of_scores("tails", tails, sides=self.sides)
 
     def _zeros(self) -> Iterator[Test]:
         found, probabilities = int(np.sum(self.y == 0)), self.residuals.zero_probabilities
         if probabilities is not None:
             jitter = (np.arange(len(probabilities)) * GOLDEN_RATIO + 0.5) % 1
-            yield self._test("zeros", stat.excess_count(found, probabilities, jitter))
+            yield self.of_scores("zeros", stat.excess_count(found, probabilities, jitter))
         elif self.is_integer or found > max(1, ZERO_MASS * self.n * (self.y.min() < 0)):
             counts = np.append(found, np.count_nonzero(self.residuals.replicates == 0, axis=1))
             yield Test("zeros", *stat.against_replicates(2 * np.sqrt(counts + 3 / 8)))
@@ -192,30 +152,32 @@ class Battery:
         curve = stat.unit(line * line, line)
         if self.is_binary:
             for weights in (line, curve, stat.unit(line * line * line, line, curve)):
-                yield self._mean("calibration", weights, named)
+                yield self.of_mean("calibration", weights, named)
             return
-        yield self._mean("trend", line, named)
-        yield self._mean("curvature", curve, named)
-        yield self._test("spread", np.vecdot(self._spread, stat.unit(stat.midranks(fitted))), named)
+        yield self.of_mean("trend", line, named)
+        yield self.of_mean("curvature", curve, named)
+        yield self.of_scores(
+            "spread", np.vecdot(self._spread, stat.unit(stat.midranks(fitted))), named
+        )
 
     def against(self, covariate: Covariate) -> Iterator[Test]:
         """Tests for a pattern in the residuals' mean or spread against one covariate."""
         n_levels, codes = len(covariate.distinct[0]), covariate.distinct[1]
         if covariate.is_grouping:
-            test = self._test("groups", stat.between_groups(self.z, codes), covariate, sides=1)
+            test = self.of_scores("groups", stat.between_groups(self.z, codes), covariate, sides=1)
             yield self._with_events(test, self.rare.between(codes) if self.rare else None)
             if not self.is_binary and self.n >= MIN_GROUP_SIZE * n_levels:
                 sizes = stat.between_groups(self._folded, codes)
-                yield self._test("group_spread", sizes, covariate, sides=1)
+                yield self.of_scores("group_spread", sizes, covariate, sides=1)
         if covariate.levels is not None and n_levels > 2:
             return
         line = stat.unit(covariate.values)
-        yield self._mean("trend", line, covariate)
+        yield self.of_mean("trend", line, covariate)
         if n_levels > 2:
-            yield self._mean("curvature", stat.unit(line * line, line), covariate)
+            yield self.of_mean("curvature", stat.unit(line * line, line), covariate)
         if not self.is_binary:
             ranks = stat.unit(stat.midranks(covariate.values))
-            yield self._test("spread", self._spread @ ranks, covariate)
+            yield self.of_scores("spread", self._spread @ ranks, covariate)
 
     @cached_property
     def _folded(self) -> np.ndarray:
@@ -228,32 +190,11 @@ class Battery:
         lines = [(c, stat.unit(c.values)) for c in numeric]
         for (a, first), (b, second) in itertools.combinations(lines, 2):
             weights = stat.unit(first * second, first, stat.unit(second, first))
-            yield self._mean("interaction", weights, a, b)
+            yield self.of_mean("interaction", weights, a, b)
         for group in [c for c in ranked if c.is_grouping][:MAX_GROUPINGS]:
             for covariate in numeric[:MAX_SLOPES]:
                 scores = stat.between_groups(self.z, group.distinct[1], covariate.values)
-                yield self._test("group_slopes", scores, group, covariate, sides=1)
-
-    @cached_property
-    def sequence(self) -> Covariate | None:
-        """When each observation was made, or None if the table was sorted by its outcome."""
-        for covariate in self.covariates:
-            if covariate.is_time and len(covariate.distinct[0]) == self.n:
-                return covariate
-        if self.n < MIN_SERIES or _sorted_by_outcome(self.y, self.covariates):
-            return None
-        rows = self.residuals.positions
-        if len(self.shape) == 2 and self.shape[0] > self.shape[1]:  # Series run down the columns.
-            rows = rows % self.shape[1] * self.shape[0] + rows // self.shape[1]
-        return Covariate(ROW_ORDER, rows.astype(float))
-
-    def _order(self) -> Iterator[Test]:
-        if self.n < MIN_SERIES or self.sequence is None:
-            return
-        z = self.z[:, np.argsort(self.sequence.values)]
-        yield self._test("autocorrelation", stat.lag(z), self.sequence, sides=self._sides)
-        yield self._test("shift", stat.shift(z), self.sequence, sides=1)
-        yield self._mean("drift", stat.unit(stat.midranks(self.sequence.values)), self.sequence)
+                yield self.of_scores("group_slopes", scores, group, covariate, sides=1)
 
 
 def _excess_spread(residuals: Residuals) -> np.ndarray | float:
@@ -274,18 +215,3 @@ def _on_link_scale(fitted: np.ndarray, is_integer: bool) -> np.ndarray:
         if is_integer and fitted.max() <= 1
         else np.log(fitted)
     )
-
-
-def _sorted_by_outcome(y: np.ndarray, covariates: list[Covariate]) -> bool:
-    """Sorted outright or within groups, unless a covariate accounts for the order."""
-    steps = np.sign(np.diff(y))
-    for within in [np.ones(len(steps), bool)] + [np.diff(c.values) == 0 for c in covariates]:
-        if (
-            within.mean() > MIN_SAME_GROUP
-            and abs(steps[within].sum()) == np.count_nonzero(steps[within]) > 0
-        ):
-            return True
-    ordering = any(abs(np.sign(np.diff(c.values)).mean()) > MONOTONE for c in covariates)
-    # The sum of the signs of n independent steps has a variance of about n / 3.
-    lopsided = abs(steps.sum()) > max(np.count_nonzero(steps) / 2, 3 * np.sqrt(len(y) / 3))
-    return bool(lopsided) and not ordering

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bayescheck.checks.predictive.dependence.selection import untested_dependence
 from bayescheck.checks.predictive.misfit.causes import by_cause
 from bayescheck.checks.predictive.misfit.findings import (
     has_power,
     misfit_findings,
     no_misfit,
     significant,
-    untested_order,
 )
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest, adjust
 from bayescheck.checks.predictive.misfit.plots import charts
 from bayescheck.checks.predictive.misfit.subjects import effect_subjects, observed_subjects
+from bayescheck.checks.predictive.outcomes.discrete import discrete_findings
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.common.findings import skipped
@@ -51,6 +52,7 @@ def misfit(
     fit: FitLike | FittedModel,
     model: ModelLike | None = None,
     *,
+    data: pd.DataFrame | None = None,
     seed: int = SEED,
     thresholds: Thresholds = DEFAULT,
 ) -> Misfit:
@@ -65,6 +67,8 @@ def misfit(
         The posterior draws.
     model : pymc.Model or bambi.Model, optional
         The fitted model. Without it, the fit must store its data and posterior predictive draws.
+    data : pandas.DataFrame, optional
+        A row for each observation. Its columns are tested against, and name what is found.
     seed : int, default 0
         Seeds the replicates and the breaking of ties.
     thresholds : Thresholds, optional
@@ -93,7 +97,7 @@ def misfit(
     >>> finding.advice
     'Add the missing term: x as a predictor.'
     """
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     fitted.check_plain()
     subjects, unavailable = observed_subjects(fitted, seed)
     tests = adjust([*subjects, *effect_subjects(fitted, seed)])
@@ -103,9 +107,10 @@ def misfit(
     faulted |= {finding.variable for finding in faults if finding.is_alarm}
     findings = [
         *faults,
-        *untested_order(subjects),
+        *(f for s in subjects for f in untested_dependence(s.name, s.battery)),
         *(skipped("predictive.fit", why) for why in unavailable),
         *(no_misfit(subject, tests) for subject in subjects if subject.name not in faulted),
+        *(f for s in subjects for f in discrete_findings(fitted, s.name, s.battery)),
     ]
     shown = [item for family in by_cause(significant(tests, fitted.thresholds)) for item in family]
     return Misfit(findings=findings, table=_table(tests), charts=charts(fitted, subjects, shown))

@@ -1,7 +1,6 @@
 """Grades the tests and turns them into findings."""
 
 from bayescheck.checks.predictive.misfit.advice import advise
-from bayescheck.checks.predictive.misfit.battery import MIN_SERIES
 from bayescheck.checks.predictive.misfit.causes import by_cause, cause_of
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest, strongest
 from bayescheck.checks.predictive.misfit.remedy import choose_remedy
@@ -79,21 +78,6 @@ def _message(item: AdjustedTest, thresholds: Thresholds) -> str:
     return (
         f"{message} (z = {item.test.z:.1f}; {p_is(item.p_adjusted)}, allowing for all the tests.)"
     )
-
-
-def untested_order(subjects: list[Subject]) -> list[Finding]:
-    """A skipped finding for each variable whose rows are sorted by outcome."""
-    return [
-        Finding(
-            "predictive.order",
-            "skipped",
-            f"The rows of {subject.name} are sorted by outcome, so their order was not tested.",
-            "Keep the rows in the order of collection, or add a time coordinate.",
-            variable=subject.name,
-        )
-        for subject in subjects
-        if subject.battery.sequence is None and subject.battery.n >= MIN_SERIES
-    ]
 
 
 def has_power(subject: Subject) -> bool:

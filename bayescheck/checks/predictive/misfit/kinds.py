@@ -1,18 +1,9 @@
 """The kinds of misfit, and how they divide the false-alarm budget."""
 
-from typing import NamedTuple
+from bayescheck.checks.predictive.dependence.selection import DEPENDENCE_KINDS
+from bayescheck.checks.predictive.misfit.tests import MEAN, NOISE, Kind
+from bayescheck.checks.predictive.outcomes.survival import SURVIVAL_KINDS
 
-
-class Kind(NamedTuple):
-    """A kind of misfit, whose findings have the code `predictive.<kind>`."""
-
-    share: float
-    """Its weight in the false-alarm budget, which its tests divide equally."""
-    cause: str
-    """The part of the model that is at fault."""
-
-
-NOISE, MEAN, ORDER = "the shape of the noise", "the predictors", "the order of the data"
 # The weights are a judgement: a kind that divides its share among many tests gets more. They
 # move power between kinds; any weights keep the false-alarm rate.
 KINDS = {
@@ -31,8 +22,7 @@ KINDS = {
     "groups": Kind(1, MEAN),
     "group_spread": Kind(0.7, NOISE),
     "group_slopes": Kind(1.9, MEAN),
-    "autocorrelation": Kind(1, ORDER),
-    "shift": Kind(1, ORDER),
-    "drift": Kind(0.8, ORDER),
+    **DEPENDENCE_KINDS,
+    **SURVIVAL_KINDS,
     "effects": Kind(3, "the group effects"),
 }

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bayescheck.checks.predictive.misfit.battery import Test
 from bayescheck.checks.predictive.misfit.kinds import KINDS
 from bayescheck.checks.predictive.misfit.sizes import misfit_size
 from bayescheck.checks.predictive.misfit.subjects import Subject
+from bayescheck.checks.predictive.misfit.tests import Test
 
 # A judgement: correlated covariates repeat one fault, and the table has them all.
 MAX_OF_A_KIND = 3

@@ -3,15 +3,17 @@
 import numpy as np
 from scipy import special
 
-from bayescheck.checks.predictive.misfit.battery import Battery, Test
+from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest
 from bayescheck.checks.predictive.misfit.subjects import Subject
-from bayescheck.checks.shared.fitted import SEED, FittedModel
-from bayescheck.checks.shared.residuals import FEW_DRAWS, some_draws
+from bayescheck.checks.predictive.misfit.tests import Test
+from bayescheck.checks.predictive.outcomes.discrete import discrete_charts
+from bayescheck.checks.predictive.outcomes.survival import survival_charts
+from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.checks.shared.residuals import FEW_DRAWS
 from bayescheck.common.charts import Chart, mark
-from bayescheck.graph.draws import evenly_spaced, take
+from bayescheck.graph.draws import evenly_spaced
 from bayescheck.numerics import discrepancy as stat
-from bayescheck.numerics.censoring import kaplan_meier
 
 ZERO = mark("hline", y=0, tone="guide")
 # Judgements of what a reader will look through: plots of failed tests, and variables plotted.
@@ -23,30 +25,21 @@ def charts(
 ) -> list[Chart]:
     """The plots of the failed tests, and then the usual ones for each variable."""
     found = [
-        pattern(item.subject.battery, item.subject.name, item.test)
+        item.test.evidence.chart(item.subject.name)
+        if item.test.evidence
+        else pattern(item.subject.battery, item.subject.name, item.test)
         if item.test.against
         else quantiles(item.subject.battery, item.subject.name)
         for item in rejections[:MAX_REJECTIONS]
     ]
     for subject in subjects[:MAX_VARIABLES]:
         battery, name = subject.battery, subject.name
-        if battery.residuals.is_censored:
-            found += _if_right_censored(fitted, battery, name)
+        found += discrete_charts(fitted, name, battery) + survival_charts(fitted, name, battery)
         if not battery.is_binary:
             found += [overlay(battery, name), quantiles(battery, name)]
-        patterned = [test for test in subject.tests if test.against]
+        patterned = [test for test in subject.tests if test.against and not test.evidence]
         found += [pattern(battery, name, test) for test in patterned[:1]]
     return list({(chart.title, chart.ylabel): chart for chart in found}.values())
-
-
-def _if_right_censored(fitted: FittedModel, battery: Battery, name: str) -> list[Chart]:
-    distribution = fitted.need_model("This plot").distribution(name)
-    draws = take(some_draws(fitted, battery.n), slice(None, None, 5))
-    low, high = (bound[0].ravel() for bound in distribution.bounds(draws))
-    if (battery.y <= low).any():
-        return []
-    uncensored = distribution.uncensored(draws, np.random.default_rng(SEED))
-    return [survival(battery, name, battery.y < high, uncensored.reshape(-1, battery.n))]
 
 
 def overlay(battery: Battery, name: str) -> Chart:
@@ -65,20 +58,6 @@ def overlay(battery: Battery, name: str) -> Chart:
     ]
     caption = "Healthy: the data's line stays inside the band of replicated data sets."
     return Chart(f"Data and replicates: {name}", caption, name, "share at or below", marks)
-
-
-def survival(battery: Battery, name: str, events: np.ndarray, uncensored: np.ndarray) -> Chart:
-    """The Kaplan-Meier curve over the survival curves of uncensored replicates."""
-    times, surviving = kaplan_meier(battery.y, events)
-    shares = [1 - np.searchsorted(np.sort(row), times, "right") / len(row) for row in uncensored]
-    marks = [
-        mark(
-            "band", times, *np.quantile(shares, [0.025, 0.975], axis=0), label="95% of replicates"
-        ),
-        mark("line", times, surviving, label="Kaplan-Meier", tone="alarm"),
-    ]
-    caption = "Healthy: the Kaplan-Meier curve follows the band, until few rows remain at risk."
-    return Chart(f"Survival: {name}", caption, name, "share surviving", marks)
 
 
 def quantiles(battery: Battery, name: str) -> Chart:

@@ -1,7 +1,8 @@
 """Chooses the change to the model that a failed test calls for."""
 
-from bayescheck.checks.predictive.misfit.battery import Battery, Test
+from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.subjects import Subject
+from bayescheck.checks.predictive.misfit.tests import Test
 from bayescheck.common.remedies import Remedy, RemedyKind
 
 # The kinds of test that have one remedy, whatever their direction and the type of the outcome.
@@ -36,6 +37,8 @@ def _for_effects(test: Test) -> RemedyKind:
 
 
 def _for_outcome(battery: Battery, test: Test) -> RemedyKind:
+    if test.evidence:
+        return test.evidence.remedy
     excess, counts = test.z > 0, battery.is_integer
     match test.kind:
         case "dispersion" if excess:

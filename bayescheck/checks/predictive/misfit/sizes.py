@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import special
 
-from bayescheck.checks.predictive.misfit.battery import Battery, Test
+from bayescheck.checks.predictive.misfit.battery import Battery
+from bayescheck.checks.predictive.misfit.tests import Test
 
 # The share of correct data sets in which some row, or group, lies further out than chance allows.
 BY_CHANCE = 0.05
@@ -11,6 +12,8 @@ BY_CHANCE = 0.05
 
 def misfit_size(battery: Battery, test: Test) -> float:
     """In residual standard deviations; for rare events, in half the change of the log odds."""
+    if test.evidence:
+        return test.evidence.size
     rows = battery.rare.effective_rows if battery.rare else battery.n
     overall = abs(test.z) / np.sqrt(rows)
     if test.kind == "outlier":

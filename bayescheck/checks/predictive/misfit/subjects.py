@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from bayescheck.checks.predictive.misfit.battery import MIN_VALUES, Battery, Test
+from bayescheck.checks.predictive.dependence.selection import across_outcomes, dependence_tests
+from bayescheck.checks.predictive.misfit.battery import MIN_VALUES, Battery
+from bayescheck.checks.predictive.misfit.tests import Test
+from bayescheck.checks.predictive.outcomes.survival import survival_tests
 from bayescheck.checks.shared.covariates import covariates, predictors
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.residuals import Residuals, prior_scores, residuals
@@ -42,6 +45,9 @@ def observed_subjects(fitted: FittedModel, seed: int) -> tuple[list[Subject], li
     if not subjects:
         fitted.with_data(next(iter(fitted.outcomes), None))
         raise reasons[0]
+    shared = across_outcomes([(s.name, s.layout, s.battery) for s in subjects])
+    for subject, tests in zip(subjects, shared, strict=True):
+        subject.tests.extend(tests)
     return subjects, reasons
 
 
@@ -53,7 +59,9 @@ def _observed(fitted: FittedModel, outcome: Outcome, seed: int) -> Subject:
         )
     found = residuals(fitted, outcome, seed)
     battery = Battery(found, predictors(fitted, outcome), outcome.data.shape)
-    return Subject(outcome.name, outcome.data, battery, list(battery.tests()))
+    tests = [*battery.tests(), *dependence_tests(battery)]
+    tests += survival_tests(fitted, outcome.name, battery)
+    return Subject(outcome.name, outcome.data, battery, tests)
 
 
 def effect_subjects(fitted: FittedModel, seed: int) -> Iterator[Subject]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayescheck.checks.predictive.misfit.battery import Test
 from bayescheck.checks.predictive.misfit.subjects import Subject
+from bayescheck.checks.predictive.misfit.tests import Test
 from bayescheck.common.text import number, percent
 from bayescheck.numerics import discrepancy as stat
 
@@ -15,6 +15,8 @@ FAR_TAIL, NEAR_TAIL = (3, 0.0027), (1.96, 0.05)
 
 def describe(subject: Subject, test: Test) -> str:
     """The misfit that this test found, on the scale of the data."""
+    if test.evidence:
+        return test.evidence.message(subject.name, subject.label)
     if subject.is_effect:
         return _describe_effects(subject, test)
     return getattr(_Messages(subject), test.kind)(test)

@@ -1,0 +1,1 @@
+"""Tests for dependence between residuals: in clusters, time, space and across outcomes."""

@@ -1,0 +1,1 @@
+"""Tests and pictures that suit one kind of outcome."""
