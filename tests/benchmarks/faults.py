@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from families import FAMILIES, design
 from scipy import special, stats
 
@@ -32,6 +33,11 @@ class Fault:
             return x, self.plant(None, x, size, rng)
         x, family = design(N, rng), FAMILIES[self.family]
         return x, self.plant(family.eta(family.truth, x), x, size, rng)
+
+    def case(self, size, rng):
+        """A fit, its model, and the columns of the user's table that bear on the fault."""
+        x, y = self.data(size, rng)
+        return *FAMILIES[self.family].fitted(x, y, rng), pd.DataFrame(index=range(len(y)))
 
     def statistics(self, size, count):
         found = []

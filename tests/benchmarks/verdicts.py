@@ -1,6 +1,6 @@
 """How often the verdict is wrong, beside ArviZ's default diagnostics on the same fits."""
 
-import sys
+import argparse
 import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -8,6 +8,7 @@ from functools import partial
 
 import arviz as az
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
 from families import FAMILIES
 from faults import FAULTS
@@ -15,9 +16,13 @@ from faults import FAULTS
 import bayescheck as bc
 
 SIZES = (40, 400)
+# ArviZ takes several times as long as the audit, so it sees only the first fits of each row.
+ARVIZ_FITS = 30
 
 
 def arviz_objects(fit):
+    if "log_likelihood" not in fit.children:
+        return np.nan
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         pit = az.loo_pit(fit)["y"].to_numpy()
@@ -29,64 +34,88 @@ def arviz_objects(fit):
         )
 
 
-def judged(fit, model):
+def unrelated(n, rng, located=False):
+    """Five columns that have nothing to do with the outcome; if `located`, a date and a place."""
+    table = {
+        "income": rng.lognormal(size=n),
+        "clinic": np.char.add("clinic ", rng.integers(8, size=n).astype(str)),
+    }
+    if located:
+        dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(1500, size=n), "D")
+        return pd.DataFrame(
+            table | {"date": dates, "lat": rng.uniform(40, 45, n), "lon": rng.uniform(0, 8, n)}
+        )
+    others = {"height": rng.normal(170, 9, n), "age": rng.integers(18, 80, n)}
+    return pd.DataFrame(table | others | {"sex": rng.choice(["f", "m"], n)})
+
+
+def judged(fit, model, table, with_arviz):
     """The code of the leading finding, if the verdict is not a pass; and ArviZ's verdict."""
-    report = bc.audit(fit, model, "quick")
-    return "" if report.verdict == "pass" else report.leading[0][0].code, arviz_objects(fit)
+    report = bc.audit(fit, model, "quick", data=table)
+    code = "" if report.verdict == "pass" else report.leading[0][0].code
+    return code, arviz_objects(fit) if with_arviz else np.nan
 
 
-def correct(name, seed):
-    return judged(*FAMILIES[name].correct(SIZES[seed % 2], np.random.default_rng([seed, 1])))
+def correct(name, stream, seed):
+    rng = np.random.default_rng([seed, 1, stream])
+    fit, model = FAMILIES[name].correct(SIZES[seed % 2], rng)
+    table = unrelated(fit.observed_data["y"].size, rng, located=seed % 4 > 1)
+    return judged(fit, model, table, seed < ARVIZ_FITS)
 
 
-def faulty(name, size, seed):
-    fault, rng = FAULTS[name], np.random.default_rng([seed, 2])
-    return judged(*FAMILIES[fault.family].fitted(*fault.data(size, rng), rng))
+def faulty(name, size, stream, seed):
+    rng = np.random.default_rng([seed, 2, stream])
+    fit, model, own = FAULTS[name].case(size, rng)
+    table = unrelated(len(own), rng).join(own)
+    return judged(fit, model, table, seed < ARVIZ_FITS)
 
 
 def row(*cells):
-    print(
-        "|",
-        " | ".join(f"{c:.1%}" if isinstance(c, float) else str(c) for c in cells),
-        "|",
-        flush=True,
-    )
+    texts = (f"{c:.1%}" if isinstance(c, float) else str(c) for c in cells)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
-def false_alarms(pool, fits, names):
+def share(values):
+    return pd.Series(values, dtype=float).mean()
+
+
+def false_alarms(pool, fits, names, stream):
     row("correct model", "bayescheck", *(f"{n} rows" for n in SIZES), "ArviZ", "leading codes")
     for name in names:
-        codes, theirs = zip(*pool.map(partial(correct, name), range(fits)), strict=True)
+        codes, theirs = zip(*pool.map(partial(correct, name, stream), range(fits)), strict=True)
         alarms = np.array(codes) != ""
-        causes = Counter(filter(None, codes)).most_common(3)
-        row(name, alarms.mean(), alarms[::2].mean(), alarms[1::2].mean(), np.mean(theirs), causes)
+        causes = Counter(filter(None, codes)).most_common(4)
+        row(name, alarms.mean(), alarms[::2].mean(), alarms[1::2].mean(), share(theirs), causes)
 
 
 def sized(name):
     return FAULTS[name].size()
 
 
-def catches(pool, fits, names):
+def catches(pool, fits, names, stream):
     row("fault", "size", "caught", "named, of those", "ArviZ", "leading codes")
     for name, size in zip(names, list(pool.map(sized, names)), strict=True):
-        codes, theirs = zip(*pool.map(partial(faulty, name, size), range(fits)), strict=True)
+        runs = pool.map(partial(faulty, name, size, stream), range(fits))
+        codes, theirs = zip(*runs, strict=True)
         caught = Counter(filter(None, codes))
         named = caught[f"predictive.{FAULTS[name].code}"] / max(1, caught.total())
-        row(
-            name,
-            f"{size:.2f}",
-            caught.total() / fits,
-            named,
-            np.mean(theirs),
-            caught.most_common(3),
-        )
+        row(name, f"{size:.2f}", caught.total() / fits, named, share(theirs), caught.most_common(3))
 
 
-def main(chosen):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="families and faults; all by default")
+    parser.add_argument("--correct", type=int, default=200, help="fits of each correct family")
+    parser.add_argument("--faulty", type=int, default=100, help="fits of each fault")
+    parser.add_argument("--stream", type=int, default=0, help="another number gives other seeds")
+    options = parser.parse_args()
+    families, faults = (
+        [name for name in known if name in (options.names or known)] for known in (FAMILIES, FAULTS)
+    )
     with ProcessPoolExecutor() as pool:
-        false_alarms(pool, 300, [name for name in FAMILIES if name in (chosen or FAMILIES)])
-        catches(pool, 100, [name for name in FAULTS if name in (chosen or FAULTS)])
+        false_alarms(pool, options.correct, families, options.stream)
+        catches(pool, options.faulty, faults, options.stream)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
