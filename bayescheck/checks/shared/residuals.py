@@ -54,6 +54,8 @@ class Residuals:
     fitted: np.ndarray | None = None
     zero_probabilities: np.ndarray | None = None
     is_censored: bool = False
+    grid: float = 0.0
+    """The step that a continuous outcome was recorded to, or 0."""
     overparameterised: bool = False
     """Whether so many parameters were fitted that pooled residuals look too good."""
     labels: dict[int, str] = field(default_factory=dict)
