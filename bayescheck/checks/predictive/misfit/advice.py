@@ -1,6 +1,7 @@
 """Puts a remedy into words. It sees no estimates, so a blinded report can show its advice."""
 
 from bayescheck.common.remedies import Remedy, RemedyKind
+from bayescheck.graph.regression import Regression
 
 # For a remedy without columns.
 GENERAL: dict[RemedyKind, str] = {
@@ -66,7 +67,7 @@ FOR_COLUMNS: dict[RemedyKind, str] = {
 }
 
 
-def advise(remedy: Remedy) -> str:
+def advise(remedy: Remedy, regression: Regression | None = None) -> str:
     """What to try, for a remedy that `choose_remedy` gave."""
     if remedy.columns and remedy.kind in FOR_COLUMNS:
         return FOR_COLUMNS[remedy.kind].format(*remedy.columns)

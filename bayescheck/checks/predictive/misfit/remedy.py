@@ -3,7 +3,9 @@
 from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.subjects import Subject
 from bayescheck.checks.predictive.misfit.tests import Test
+from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.common.remedies import Remedy, RemedyKind
+from bayescheck.graph.regression import Regression
 
 # The kinds of test that have one remedy, whatever their direction and the type of the outcome.
 FIXED: dict[str, RemedyKind] = {
@@ -22,7 +24,14 @@ FIXED: dict[str, RemedyKind] = {
 }
 
 
-def choose_remedy(subject: Subject, test: Test) -> Remedy:
+def describe_regression(fitted: FittedModel, name: str) -> Regression | None:
+    """What the model says of an observed variable. None for any other, or without a model."""
+    if fitted.model is None or name not in fitted.model.variables.observed:
+        return None
+    return Regression(name)
+
+
+def choose_remedy(subject: Subject, test: Test, regression: Regression | None = None) -> Remedy:
     """The remedy for a failed test.
 
     It has no columns if the test was against the fitted values or the row order. For group slopes
