@@ -25,6 +25,7 @@ from .checks.predictive.loo_pit import loo_pit as loo_pit
 from .checks.predictive.misfit.check import misfit as misfit
 from .checks.predictive.ppp import ppp as ppp
 from .checks.predictive.prior_predictive import prior_predictive as prior_predictive
+from .checks.predictive.residuals import residuals as residuals
 from .checks.sensitivity.choose_power import choose_power as choose_power
 from .checks.sensitivity.decide import decide as decide
 from .checks.sensitivity.estimates import estimates as estimates

@@ -176,6 +176,28 @@ def between_groups(z: np.ndarray, codes: np.ndarray, x: np.ndarray | None = None
     return from_chi_squared(np.maximum(total, 0), int(varying.sum()) - 1)
 
 
+def clustering(z: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The score of the F ratio between and within groups, which the noise's scale cannot move.
+
+    A group of one row says nothing of the likeness within groups, so it is left out.
+    """
+    shared = np.bincount(codes)[codes] > 1
+    if not shared.all():
+        z, codes = z[:, shared], np.unique(codes[shared], return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    if len(sizes) < 2:
+        return np.zeros(len(z))
+    sums = group_sums(z, codes)
+    explained = sums**2 @ (1 / sizes)
+    between = np.maximum(explained - sums.sum(axis=1) ** 2 / len(codes), 0)
+    within = np.maximum(np.vecdot(z, z) - explained, 1e-12)
+    top, bottom = len(sizes) - 1, len(codes) - len(sizes)
+    tail = special.fdtrc(top, bottom, between / top / (within / bottom))
+    # Where the tail underflows, the likelihood ratio's chi-squared carries on.
+    far = np.sqrt(np.maximum(bottom * np.log1p(between / within) - top, 0))
+    return np.maximum(from_tail(tail), np.where(tail < TINY, far, -np.inf))
+
+
 def folded(z: np.ndarray) -> np.ndarray:
     """Normal scores of the residuals' sizes."""
     return -special.ndtri(np.clip(2 * special.ndtr(-np.abs(z)), 1e-5, 1 - 1e-3))

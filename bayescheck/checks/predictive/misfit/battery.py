@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayescheck.checks.predictive.misfit.rare import RareEvents
-from bayescheck.checks.predictive.misfit.tests import FITTED, Test
+from bayescheck.checks.predictive.misfit.tests import FITTED, Test, has_levels
 from bayescheck.checks.shared.residuals import Residuals
 from bayescheck.data.covariates import Covariate
 from bayescheck.numerics import discrepancy as stat
@@ -30,6 +30,9 @@ OVERDISPERSED_Z = 2.5
 INTEGER_REPLICATES = 20
 # Judgements: this share of exact zeros in signed data, or of values at an extreme, is a point mass.
 ZERO_MASS, BOUND_MASS = 0.05, 0.02
+# A judgement: zero is a point mass in rounded data if it holds this many standard errors more
+# than either neighbouring value.
+ZERO_PEAK_Z = 3
 # The bounds test has p = exp(1 - expected), so it says nothing until well over one is expected.
 MIN_BEYOND = 1.5
 # A judgement: positive fitted values that span this ratio come from a log link.
@@ -42,7 +45,8 @@ class Battery:
     """The tests that suit one variable, whose values have this `shape`."""
 
     def __init__(self, residuals: Residuals, covariates: list[Covariate], shape: tuple) -> None:
-        self.residuals, self.covariates, self.shape = residuals, covariates, shape
+        self.residuals, self.shape = residuals, shape
+        self.covariates = [c for c in covariates if c.kind not in ("label", "outcome")]
         self.y, self.n = residuals.y, len(residuals.y)
         # One wild value should be reported as that, and not as a trend or a shift as well.
         self.z = np.clip(residuals.z / _excess_spread(residuals), -WINSOR, WINSOR)
@@ -56,7 +60,7 @@ class Battery:
     def of_mean(self, kind: str, weights: np.ndarray, *against: Covariate) -> Test:
         """The test for a pattern in the mean, whose weights have length one."""
         test = self.of_scores(kind, np.vecdot(self.z, weights), *against)
-        return self._with_events(test, self.rare.along(weights) if self.rare else None)
+        return _unsigned(self._with_events(test, self.rare.along(weights) if self.rare else None))
 
     def _with_events(self, test: Test, events: tuple[float, bool] | None) -> Test:
         """Events are the whole of a binary outcome. Counts keep the stronger of the two tests."""
@@ -106,12 +110,23 @@ class Battery:
 
     def _zeros(self) -> Iterator[Test]:
         found, probabilities = int(np.sum(self.y == 0)), self.residuals.zero_probabilities
-        if probabilities is not None:
+        replicates, step = self.residuals.replicates, self.residuals.grid
+        allows_zeros = self.is_integer or not replicates.all()
+        if probabilities is not None and allows_zeros:
             jitter = (np.arange(len(probabilities)) * GOLDEN_RATIO + 0.5) % 1
             yield self.of_scores("zeros", stat.excess_count(found, probabilities, jitter))
-        elif self.is_integer or found > max(1, ZERO_MASS * self.n * (self.y.min() < 0)):
-            counts = np.append(found, np.count_nonzero(self.residuals.replicates == 0, axis=1))
+        elif self.is_integer or self._is_piled_at_zero(found):
+            counts = np.append(found, np.count_nonzero(np.abs(replicates) <= step / 2, axis=1))
             yield Test("zeros", *stat.against_replicates(2 * np.sqrt(counts + 3 / 8)))
+
+    def _is_piled_at_zero(self, zeros: int) -> bool:
+        """Whether continuous data have more zeros than rounding would give any value."""
+        if zeros <= max(1, ZERO_MASS * self.n * (self.y.min() < 0)):
+            return False
+        if not (step := self.residuals.grid):
+            return True
+        beside = max(np.count_nonzero(np.abs(self.y - at) < step / 2) for at in (-step, step))
+        return bool(zeros - beside > ZERO_PEAK_Z * np.sqrt(zeros + beside))
 
     @cached_property
     def beyond(self) -> tuple[float, float]:
@@ -125,7 +140,9 @@ class Battery:
                 [extreme] if piled and not self.is_integer else [b for b in natural if b <= extreme]
             )
             for bound in bounds[:1]:
-                found.append((sign * bound, np.sum(sign * replicates < bound) / len(replicates)))
+                # A value within half a step of the bound would have been rounded onto it.
+                past = np.sum(sign * replicates < bound - self.residuals.grid / 2)
+                found.append((sign * bound, past / len(replicates)))
         return max(found, key=lambda pair: pair[1])
 
     def _bounds(self) -> Iterator[Test]:
@@ -148,7 +165,9 @@ class Battery:
         if fitted is None or not np.ptp(fitted, axis=1).all():
             return
         named = Covariate(FITTED, fitted.mean(axis=0), used=True)
-        line = stat.unit(_on_link_scale(fitted, self.is_integer))
+        # Where the outcome can have either sign, zero is no special place for its mean.
+        is_signed = not self.is_integer and self.residuals.replicates.min() < 0
+        line = stat.unit(fitted if is_signed else _on_link_scale(fitted, self.is_integer))
         curve = stat.unit(line * line, line)
         if self.is_binary:
             for weights in (line, curve, stat.unit(line * line * line, line, curve)):
@@ -162,22 +181,28 @@ class Battery:
 
     def against(self, covariate: Covariate) -> Iterator[Test]:
         """Tests for a pattern in the residuals' mean or spread against one covariate."""
-        n_levels, codes = len(covariate.distinct[0]), covariate.distinct[1]
-        if covariate.is_grouping:
-            test = self.of_scores("groups", stat.between_groups(self.z, codes), covariate, sides=1)
-            yield self._with_events(test, self.rare.between(codes) if self.rare else None)
-            if not self.is_binary and self.n >= MIN_GROUP_SIZE * n_levels:
-                sizes = stat.between_groups(self._folded, codes)
-                yield self.of_scores("group_spread", sizes, covariate, sides=1)
-        if covariate.levels is not None and n_levels > 2:
+        n_levels = len(covariate.distinct[0])
+        if _divides(covariate):
+            yield from self._between(covariate)
+        if has_levels(covariate) and n_levels > 2:
             return
         line = stat.unit(covariate.values)
-        yield self.of_mean("trend", line, covariate)
+        yield self.of_mean("groups" if covariate.kind == "group" else "trend", line, covariate)
         if n_levels > 2:
             yield self.of_mean("curvature", stat.unit(line * line, line), covariate)
         if not self.is_binary:
             ranks = stat.unit(stat.midranks(covariate.values))
-            yield self.of_scores("spread", self._spread @ ranks, covariate)
+            yield _unsigned(self.of_scores("spread", self._spread @ ranks, covariate))
+
+    def _between(self, covariate: Covariate) -> Iterator[Test]:
+        levels, codes = covariate.distinct
+        scores = stat.clustering(self.z, codes)
+        test = self.of_scores("groups", scores, covariate, sides=1)
+        events = self.rare.between(codes) if self.rare else None
+        yield self._with_events(test, events) if scores.any() else _void(test)
+        if not self.is_binary and self.n >= MIN_GROUP_SIZE * len(levels):
+            sizes = stat.between_groups(self._folded, codes)
+            yield self.of_scores("group_spread", sizes, covariate, sides=1)
 
     @cached_property
     def _folded(self) -> np.ndarray:
@@ -185,16 +210,38 @@ class Battery:
 
     def _crossed(self) -> Iterator[Test]:
         """Products of covariates, and slopes that differ by group."""
-        ranked = sorted(self.covariates, key=lambda covariate: not covariate.used)
-        numeric = [c for c in ranked if not c.is_grouping and c.levels is None][:MAX_CROSSED]
+        ranked = sorted(
+            self.covariates,
+            key=lambda c: (not c.used, c.only_in_table, c.only_in_table and c.kind != "group"),
+        )
+        # One slope describes the effect of two levels, under any coding.
+        numeric = [c for c in ranked if not _divides(c)][:MAX_CROSSED]
         lines = [(c, stat.unit(c.values)) for c in numeric]
         for (a, first), (b, second) in itertools.combinations(lines, 2):
-            weights = stat.unit(first * second, first, stat.unit(second, first))
-            yield self.of_mean("interaction", weights, a, b)
-        for group in [c for c in ranked if c.is_grouping][:MAX_GROUPINGS]:
+            if not (a.is_time and b.is_time):
+                weights = stat.unit(first * second, first, stat.unit(second, first))
+                yield self.of_mean("interaction", weights, a, b)
+        for group in [c for c in ranked if _divides(c)][:MAX_GROUPINGS]:
             for covariate in numeric[:MAX_SLOPES]:
-                scores = stat.between_groups(self.z, group.distinct[1], covariate.values)
-                yield self.of_scores("group_slopes", scores, group, covariate, sides=1)
+                if not (group.is_time and covariate.is_time):
+                    scores = stat.between_groups(self.z, group.distinct[1], covariate.values)
+                    test = self.of_scores("group_slopes", scores, group, covariate, sides=1)
+                    yield test if scores.any() else _void(test)
+
+
+def _divides(covariate: Covariate) -> bool:
+    """Whether it splits the rows into three or more groups."""
+    return covariate.is_grouping or (has_levels(covariate) and len(covariate.distinct[0]) > 2)
+
+
+def _unsigned(test: Test) -> Test:
+    """Which of two levels has the higher code must not show in the result."""
+    return replace(test, z=abs(test.z)) if any(map(has_levels, test.against)) else test
+
+
+def _void(test: Test) -> Test:
+    """A test that had nothing to compare, and so takes no share of the budget."""
+    return replace(test, z=0.0, informative=False)
 
 
 def _excess_spread(residuals: Residuals) -> np.ndarray | float:

@@ -10,7 +10,9 @@ from bayescheck.checks.predictive.misfit.findings import (
     has_power,
     misfit_findings,
     no_misfit,
+    optional_findings,
     significant,
+    worth_adding,
 )
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest, adjust
 from bayescheck.checks.predictive.misfit.plots import charts
@@ -34,7 +36,8 @@ class Misfit(Result):
     table : pandas.DataFrame
         A row for each test, worst first, indexed by variable: the `test`, what it was run
         `against`, its `z` and `p`, `p_adjusted` for all the other tests, and the `size` of the
-        misfit in residual standard deviations.
+        misfit in residual standard deviations. A test is `optional` if it is about a predictor
+        that only `data` has; those are adjusted among themselves, and give notes.
     findings : list of Finding
         Each likely cause, followed by its symptoms. Each carries a `remedy`.
 
@@ -68,7 +71,8 @@ def misfit(
     model : pymc.Model or bambi.Model, optional
         The fitted model. Without it, the fit must store its data and posterior predictive draws.
     data : pandas.DataFrame, optional
-        A row for each observation. Its columns are tested against, and name what is found.
+        A row for each observation. Its columns are tested against, and name what is found. A plain
+        predictor that the model's data lack gets a note; groups, times and places can alarm.
     seed : int, default 0
         Seeds the replicates and the breaking of ties.
     thresholds : Thresholds, optional
@@ -101,18 +105,20 @@ def misfit(
     fitted.check_plain()
     subjects, unavailable = observed_subjects(fitted, seed)
     tests = adjust([*subjects, *effect_subjects(fitted, seed)])
-    faults = misfit_findings(tests, fitted.thresholds)
+    faults = misfit_findings(fitted, tests)
     # A test that nearly rejects is no sign that the variable could be checked.
     faulted = {f.variable for f in faults} - {s.name for s in subjects if not has_power(s)}
     faulted |= {finding.variable for finding in faults if finding.is_alarm}
     findings = [
         *faults,
+        *optional_findings(fitted, tests),
         *(f for s in subjects for f in untested_dependence(s.name, s.battery)),
         *(skipped("predictive.fit", why) for why in unavailable),
         *(no_misfit(subject, tests) for subject in subjects if subject.name not in faulted),
         *(f for s in subjects for f in discrete_findings(fitted, s.name, s.battery)),
     ]
     shown = [item for family in by_cause(significant(tests, fitted.thresholds)) for item in family]
+    shown += worth_adding(tests, fitted.thresholds)
     return Misfit(findings=findings, table=_table(tests), charts=charts(fitted, subjects, shown))
 
 
@@ -126,9 +132,10 @@ def _table(tests: list[AdjustedTest]) -> pd.DataFrame:
             item.test.p,
             item.p_adjusted,
             item.size,
+            item.is_optional,
         )
         for item in tests
         if item.test.informative or item.p_adjusted < 1
     ]
-    columns = ["variable", "test", "against", "z", "p", "p_adjusted", "size"]
+    columns = ["variable", "test", "against", "z", "p", "p_adjusted", "size", "optional"]
     return pd.DataFrame(rows, columns=columns).set_index("variable")

@@ -3,9 +3,11 @@
 from bayescheck.checks.predictive.misfit.advice import advise
 from bayescheck.checks.predictive.misfit.causes import by_cause, cause_of
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest, strongest
-from bayescheck.checks.predictive.misfit.remedy import choose_remedy
+from bayescheck.checks.predictive.misfit.remedy import choose_remedy, describe_regression
+from bayescheck.checks.predictive.misfit.sizes import elpd_gain
 from bayescheck.checks.predictive.misfit.subjects import Subject
 from bayescheck.checks.predictive.misfit.wording import describe
+from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.common import grading
 from bayescheck.common.findings import Finding
 from bayescheck.common.grading import Status
@@ -18,23 +20,41 @@ FEWEST_VALUES = 4
 
 def significant(tests: list[AdjustedTest], thresholds: Thresholds) -> list[AdjustedTest]:
     """The strongest of the tests that reject the model, largest z first."""
-    return strongest(item for item in tests if item.p_adjusted < thresholds.budget("misfit"))
+    alpha = thresholds.budget("misfit")
+    return strongest(item for item in tests if item.p_adjusted < alpha and not item.is_optional)
 
 
-def misfit_findings(tests: list[AdjustedTest], thresholds: Thresholds) -> list[Finding]:
+def worth_adding(tests: list[AdjustedTest], thresholds: Thresholds) -> list[AdjustedTest]:
+    """The strongest of the optional tests that show a pattern, largest z first."""
+    alpha = thresholds.budget("misfit")
+    return strongest(item for item in tests if item.p_adjusted < alpha and item.is_optional)
+
+
+def misfit_findings(fitted: FittedModel, tests: list[AdjustedTest]) -> list[Finding]:
     """Each likely cause and then its symptoms; last, the tests that nearly reject the model."""
+    thresholds = fitted.thresholds
     rejections, findings = significant(tests, thresholds), []
     for family in by_cause(rejections):
         cause = cause_of(family, rejections)
         findings += [
-            _finding(item, status, cause, thresholds)
+            _finding(fitted, item, status, cause)
             for item, status in zip(family, _statuses(family, thresholds), strict=True)
         ]
     alpha = thresholds.budget("misfit")
-    for item in strongest(t for t in tests if alpha <= t.p_adjusted < thresholds.false_alarm):
+    near = (t for t in tests if alpha <= t.p_adjusted < thresholds.false_alarm)
+    for item in strongest(t for t in near if not t.is_optional):
         cause = cause_of([item], [*rejections, item])
-        findings.append(_finding(item, _status(item, thresholds), cause, thresholds))
+        findings.append(_finding(fitted, item, _status(item, thresholds), cause))
     return findings
+
+
+def optional_findings(fitted: FittedModel, tests: list[AdjustedTest]) -> list[Finding]:
+    """A note for each pattern against a predictor that only the table has."""
+    status = grading.of_fact(grading.Consequence.HARMLESS)
+    return [
+        _finding(fitted, item, status, cause_of([item], [item]))
+        for item in worth_adding(tests, fitted.thresholds)
+    ]
 
 
 def _status(item: AdjustedTest, thresholds: Thresholds) -> Status:
@@ -52,13 +72,14 @@ def _statuses(family: list[AdjustedTest], thresholds: Thresholds) -> list[Status
     return [cause if cause == "note" else grading.worst(cause, *symptoms), *symptoms]
 
 
-def _finding(item: AdjustedTest, status: Status, cause: str, thresholds: Thresholds) -> Finding:
-    remedy = choose_remedy(item.subject, item.test)
+def _finding(fitted: FittedModel, item: AdjustedTest, status: Status, cause: str) -> Finding:
+    regression = describe_regression(fitted, item.subject.name)
+    remedy = choose_remedy(item.subject, item.test, regression)
     return Finding(
         f"predictive.{item.kind}",
         status,
-        _message(item, thresholds),
-        advise(remedy),
+        _message(item, fitted.thresholds),
+        advise(remedy, regression),
         item.p_adjusted,
         cause,
         variable=item.subject.name,
@@ -71,12 +92,26 @@ def _finding(item: AdjustedTest, status: Status, cause: str, thresholds: Thresho
 
 def _message(item: AdjustedTest, thresholds: Thresholds) -> str:
     message = describe(item.subject, item.test)
-    if item.p_adjusted >= thresholds.budget("misfit"):
+    if item.is_optional:
+        message += f" {_gain(item)}"
+    elif item.p_adjusted >= thresholds.budget("misfit"):
         message += " This may be chance."
     elif grading.of_size(item.size, thresholds) == "note":
         message += " This is real, but too small to matter."
     return (
         f"{message} (z = {item.test.z:.1f}; {p_is(item.p_adjusted)}, allowing for all the tests.)"
+    )
+
+
+def _gain(item: AdjustedTest) -> str:
+    names = [c.name for c in item.test.against if c.only_in_table and not c.used]
+    choice = f"The model leaves out {' and '.join(names)}, which may be deliberate"
+    # The gain is known for a term of the outcome, whose score test the z-score is.
+    if item.subject.is_effect or item.test.evidence:
+        return f"{choice}."
+    gain = float(f"{elpd_gain(item.test):.2g}")
+    return (
+        f"{choice}; the missing term would gain about {gain:,.{int(gain < 10)}f} or more in elpd."
     )
 
 
@@ -87,7 +122,7 @@ def has_power(subject: Subject) -> bool:
 
 def no_misfit(subject: Subject, tests: list[AdjustedTest]) -> Finding:
     """The finding for a variable that no test rejects. It passes only if some test could have."""
-    own = [item for item in tests if item.subject is subject]
+    own = [item for item in tests if item.subject is subject and not item.is_optional]
     n_tests = sum(item.test.informative for item in own)
     if not has_power(subject):
         message = (

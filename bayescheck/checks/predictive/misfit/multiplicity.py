@@ -1,16 +1,24 @@
 """Adjusts each test's p-value for all the others."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from bayescheck.checks.predictive.dependence.selection import DEPENDENCE_KINDS
 from bayescheck.checks.predictive.misfit.kinds import KINDS
 from bayescheck.checks.predictive.misfit.sizes import misfit_size
 from bayescheck.checks.predictive.misfit.subjects import Subject
 from bayescheck.checks.predictive.misfit.tests import Test
+from bayescheck.data.covariates import Covariate
 
 # A judgement: correlated covariates repeat one fault, and the table has them all.
 MAX_OF_A_KIND = 3
+# A judgement: a term is seldom needed without its main effects, so a bend, product or varying
+# slope has this weight for each of its covariates that the model does not use.
+HEREDITY, HIGHER_ORDER = 0.4, ("curvature", "interaction", "group_slopes")
+# A judgement: for a group that is only in the table, the tests of slopes and spread get this
+# part of their kind's share. Most such groups are unrelated, and the rest differ in level too.
+BESIDE_LEVELS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +29,8 @@ class AdjustedTest:
     test: Test
     kind: str
     p_adjusted: float
+    is_optional: bool = False
+    """Whether it is about a predictor that may have been left out on purpose: never an alarm."""
 
     @property
     def size(self) -> float:
@@ -29,17 +39,63 @@ class AdjustedTest:
 
 
 def adjust(subjects: list[Subject]) -> list[AdjustedTest]:
-    """Weighted Bonferroni, smallest p first. A test that the parameters absorb costs nothing."""
-    tests = [(s, t, "effects" if s.is_effect else t.kind) for s in subjects for t in s.tests]
-    counts = Counter(kind for _, test, kind in tests if test.informative)
-    total = max(1.0, sum(KINDS[kind].share for kind in counts))
+    """Weighted Bonferroni, smallest p first. The optional tests are corrected among themselves."""
+    tests = [(subject, test) for subject in subjects for test in _distinct(subject.tests)]
     adjusted = [
-        AdjustedTest(
-            subject, test, kind, min(1.0, test.p * total * max(1, counts[kind]) / KINDS[kind].share)
-        )
-        for subject, test, kind in tests
+        item
+        for optional in (False, True)
+        for item in _bonferroni([(s, t) for s, t in tests if _is_optional(t) == optional], optional)
     ]
     return sorted(adjusted, key=lambda item: (item.p_adjusted, -abs(item.test.z)))
+
+
+def _bonferroni(tests: list[tuple[Subject, Test]], optional: bool) -> Iterable[AdjustedTest]:
+    """The tests in a pool divide its share. A test that the parameters absorb costs nothing."""
+    pools = [
+        ("effects" if s.is_effect else t.kind, not optional and _is_table_group(t))
+        for s, t in tests
+    ]
+    weights: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    for pool, (_, test) in zip(pools, tests, strict=True):
+        if test.informative:
+            weights[pool] += _weight(test)
+    total = max(1.0, sum(_share(*pool) for pool in weights))
+    for pool, (subject, test) in zip(pools, tests, strict=True):
+        part = _share(*pool) * _weight(test) / max(weights[pool], _weight(test))
+        yield AdjustedTest(subject, test, pool[0], min(1.0, test.p * total / part), optional)
+
+
+def _share(kind: str, is_table_group: bool) -> float:
+    return KINDS[kind].share * (BESIDE_LEVELS if is_table_group and kind != "groups" else 1)
+
+
+def _weight(test: Test) -> float:
+    if test.kind not in HIGHER_ORDER:
+        return 1.0
+    return HEREDITY ** sum(not covariate.used for covariate in test.against)
+
+
+def _left_out(test: Test) -> list[Covariate]:
+    """The columns of a test that only the table has. Dependence is a fault along any column."""
+    if test.kind in DEPENDENCE_KINDS:
+        return []
+    return [c for c in test.against if c.only_in_table and not c.used]
+
+
+def _is_table_group(test: Test) -> bool:
+    return any(covariate.kind == "group" for covariate in _left_out(test))
+
+
+def _is_optional(test: Test) -> bool:
+    """Whether it treats a column that only the table has as a plain predictor."""
+    plain = ("measurement", "category", *(() if test.evidence else ("time", "place")))
+    return any(covariate.kind in plain for covariate in _left_out(test))
+
+
+def _distinct(tests: list[Test]) -> list[Test]:
+    """Without the trends along a time that the test for drift covers."""
+    drifts = {test.against[0].name for test in tests if test.kind == "drift" and test.against}
+    return [t for t in tests if not (t.kind == "trend" and drifts.intersection(t.columns))]
 
 
 def strongest(tests: Iterable[AdjustedTest]) -> list[AdjustedTest]:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from bayescheck.checks.predictive.misfit.against import against_chart
 from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest
 from bayescheck.checks.predictive.misfit.subjects import Subject
@@ -12,10 +13,10 @@ from bayescheck.checks.predictive.outcomes.survival import survival_charts
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.residuals import FEW_DRAWS
 from bayescheck.common.charts import Chart, mark
+from bayescheck.data.covariates import Covariate
 from bayescheck.graph.draws import evenly_spaced
 from bayescheck.numerics import discrepancy as stat
 
-ZERO = mark("hline", y=0, tone="guide")
 # Judgements of what a reader will look through: plots of failed tests, and variables plotted.
 MAX_REJECTIONS, MAX_VARIABLES = 8, 4
 
@@ -39,7 +40,7 @@ def charts(
             found += [overlay(battery, name), quantiles(battery, name)]
         patterned = [test for test in subject.tests if test.against and not test.evidence]
         found += [pattern(battery, name, test) for test in patterned[:1]]
-    return list({(chart.title, chart.ylabel): chart for chart in found}.values())
+    return list({(chart.title, chart.xlabel, chart.ylabel): chart for chart in found}.values())
 
 
 def overlay(battery: Battery, name: str) -> Chart:
@@ -81,29 +82,15 @@ def quantiles(battery: Battery, name: str) -> Chart:
 def pattern(battery: Battery, name: str, test: Test) -> Chart:
     """The residuals against whatever the test looked at, with their binned means."""
     covariate, z = test.against[0], battery.residuals.typical
-    x, xlabel = covariate.values, covariate.name
+    title = f"{name} against {covariate.name}"
     if test.kind == "interaction":
-        x = stat.unit(x) * stat.unit(test.against[1].values) * len(x)
-        xlabel = f"{xlabel} times {test.against[1].name}, standardised"
+        other = test.against[1]
+        product = stat.unit(covariate.values) * stat.unit(other.values) * len(z)
+        covariate = Covariate(f"{covariate.name} times {other.name}, standardised", product)
     if test.kind == "group_slopes":
-        z = z * stat.unit(test.against[1].values) * np.sqrt(len(x))
-    sizes = "spread" in test.kind
-    z = np.abs(z) if sizes else z
-    n_bins = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 20))
-    edges = np.unique(x if covariate.is_grouping else np.quantile(x, np.arange(n_bins) / n_bins))
-    bins = np.unique(np.searchsorted(edges, x, "right"), return_inverse=True)[1]
-    centres, means = (np.bincount(bins, values) / np.bincount(bins) for values in (x, z))
-    marks = [
-        mark("points", x, z, tone="guide"),
-        mark("hline", y=z.mean(), tone="guide") if sizes else ZERO,
-        mark(
-            "points" if covariate.is_grouping else "line",
-            centres,
-            means,
-            label="mean",
-            tone="alarm",
-        ),
-    ]
-    caption = "Healthy: a shapeless cloud of even width, whose mean follows the dashed line."
-    ylabel = "size of residual" if sizes else "residual"
-    return Chart(f"{name} against {covariate.name}", caption, xlabel, ylabel, marks)
+        other = test.against[1]
+        z = z * stat.unit(other.values) * np.sqrt(len(z))
+        return against_chart(title, covariate, z, f"residual times {other.name}, standardised")
+    if "spread" in test.kind:
+        return against_chart(title, covariate, np.abs(z), "size of residual", np.abs(z).mean())
+    return against_chart(title, covariate, z, "residual")

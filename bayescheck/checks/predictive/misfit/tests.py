@@ -17,6 +17,12 @@ FITTED, ROW_ORDER = "the fitted values", "the row order"
 UNSIGNED = ("outlier", "bounds", "calibration", "groups", "group_spread", "group_slopes", "shift")
 
 
+def has_levels(covariate: Covariate) -> bool:
+    """Whether its values only name levels, so that their order and spacing mean nothing."""
+    is_named = covariate.levels is not None and not covariate.is_time
+    return is_named or covariate.kind in ("category", "group")
+
+
 class Kind(NamedTuple):
     """A kind of misfit, whose findings have the code `predictive.<kind>`."""
 
@@ -74,4 +80,6 @@ class Test:
     @property
     def direction(self) -> int:
         """1 for too much, too high or rising; -1 for the reverse; 0 where neither applies."""
-        return 0 if self.kind in UNSIGNED else int(np.sign(self.z))
+        # Without evidence of its own, a sign against levels would come from their codes.
+        is_coded = not self.evidence and any(map(has_levels, self.against))
+        return 0 if self.kind in UNSIGNED or is_coded else int(np.sign(self.z))

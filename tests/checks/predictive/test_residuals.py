@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+from families import FAMILIES
+from fits import Regression, line, normal_mean
+from scipy import stats
+
+import bayescheck as bc
+
+
+@pytest.fixture(scope="module")
+def found():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=60)
+    columns = {
+        "arm": rng.choice(["placebo", "drug", None], 60),
+        "date": pd.date_range("2021-03-01", periods=60, freq="W"),
+        "fitted": rng.normal(size=60),
+        "y": y,
+    }
+    table = pd.DataFrame(columns, index=rng.integers(40, size=60))
+    return bc.residuals(*normal_mean(y), data=table), table
+
+
+def test_normal_residuals_are_the_studentised_ones():
+    x, y = line(30)
+    made = Regression(x, y, scale=1e3)
+    hat = x @ np.linalg.pinv(x)
+    table = bc.residuals(made.fit, made.model).table
+    assert table["fitted"].to_numpy() == pytest.approx(hat @ y, abs=0.05)
+    expected = (y - hat @ y) / np.sqrt(1 - np.diag(hat))
+    assert table["residual"].to_numpy() == pytest.approx(expected, abs=0.06)
+
+
+@pytest.mark.parametrize("family", ["logistic", "Poisson", "censored exponential"])
+def test_residuals_of_tied_values_are_standard_normal(family):
+    fit, model = FAMILIES[family].correct(1000, np.random.default_rng(0))
+    for given in (model, None):
+        assert stats.kstest(bc.residuals(fit, given).table["residual"], "norm").pvalue > 0.01
+
+
+def test_a_wrong_model_has_wide_residuals():
+    y = np.random.default_rng(0).normal(0, 2, 200)
+    assert bc.residuals(*normal_mean(y)).table["residual"].std() == pytest.approx(y.std(), 0.02)
+
+
+def test_the_table_keeps_its_index_and_columns(found):
+    result, table = found
+    kept = result.table.iloc[:, 3:].rename(columns={"fitted_data": "fitted"})
+    pd.testing.assert_frame_equal(kept, table)
+    assert result.table["observed"].tolist() == table["y"].tolist()
+
+
+def test_plots_show_levels_and_dates(found):
+    result = found[0]
+    assert result.plot().axes[0].get_xlabel() == "fitted"
+    levels = result.plot(against="arm").axes[0].get_yticklabels()
+    assert {label.get_text() for label in levels} == {"placebo", "drug"}
+    figure = result.plot(against="date")
+    figure.draw_without_rendering()
+    assert "2022" in [label.get_text() for label in figure.axes[0].child_axes[0].get_xticklabels()]
+
+
+def test_an_unknown_column_gets_the_choices(found):
+    with pytest.raises(bc.InputError, match=r"'age' is not one of: residual, .*arm, date"):
+        found[0].plot(against="age")
