@@ -11,6 +11,7 @@ from pymc.exceptions import UndefinedMomentException
 from pytensor.graph import Variable
 
 from bayescheck.common.errors import Unavailable
+from bayescheck.graph.categories import is_ordered
 from bayescheck.graph.draws import Draws, count
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
 from bayescheck.graph.kernels import substitute
@@ -61,6 +62,17 @@ class Distribution:
     def is_one_normal_vector(self) -> bool:
         """Whether the whole variable is one draw of a multivariate normal."""
         return self._family == "MvNormalRV" and self._variables.size(self.name) == self.shape[-1]
+
+    @property
+    def is_unordered(self) -> bool:
+        """Whether its values only number some categories, which have no order."""
+        return self._family == "CategoricalRV" and not is_ordered(self.parameters()[0])
+
+    def category_probabilities(self, draws: Draws) -> np.ndarray:
+        """A categorical variable's probabilities, as (draw, element, category)."""
+        given = _padded(self._given(draws)[0], len(self.shape) + 1)
+        whole = np.broadcast_to(given, (count(draws), *self.shape, given.shape[-1]))
+        return whole.reshape(len(whole), -1, given.shape[-1])
 
     def parameters(self) -> list[Variable]:
         """As graphs, in the order of PyTensor's operation."""

@@ -9,6 +9,7 @@ import xarray as xr
 from bayescheck.checks.predictive.dependence.selection import across_outcomes, dependence_tests
 from bayescheck.checks.predictive.misfit.battery import MIN_VALUES, Battery
 from bayescheck.checks.predictive.misfit.tests import Test
+from bayescheck.checks.predictive.outcomes.nominal import nominal_tests
 from bayescheck.checks.predictive.outcomes.survival import survival_tests
 from bayescheck.checks.shared.covariates import covariates, predictors
 from bayescheck.checks.shared.fitted import FittedModel
@@ -57,6 +58,8 @@ def _observed(fitted: FittedModel, outcome: Outcome, seed: int) -> Subject:
             f"{outcome.name} has a log-likelihood but no observed values to check.",
             "Write it as a distribution with observed=.",
         )
+    if nominal := nominal_tests(fitted, outcome, seed):
+        return Subject(outcome.name, outcome.data, *nominal)
     found = residuals(fitted, outcome, seed)
     battery = Battery(found, predictors(fitted, outcome), outcome.data.shape)
     tests = [*battery.tests(), *dependence_tests(battery)]
