@@ -1,41 +1,19 @@
-"""The categories of a categorical variable: whether they have an order, their names and data."""
+"""The categories of a categorical variable: their names, and the data that vary by them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
+from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.operations import constant_values, op_name
 
-if TYPE_CHECKING:
-    from bayescheck.graph.model import ModelGraph
-
-# These treat all the elements of an axis alike, so what goes into them gives no order.
-SYMMETRIC = ("Softmax", "LogSoftmax", "Sum", "Max", "Dot")
 SAME_AXES = ("Softmax", "LogSoftmax", "ViewOp", "SpecifyShape", "CheckParameterValue", "Assert")
 
 
-def is_ordered(probabilities: Variable) -> bool:
-    """Whether each category's chance is built from its neighbours', by slices along their axis."""
-    upstream = set(ancestors([probabilities]))
-    pooled = ancestors([v for v in upstream if op_name(v) in SYMMETRIC])
-    return any(map(_is_shifted, upstream.difference(pooled)))
-
-
-def _is_shifted(variable: Variable) -> bool:
-    if op_name(variable) != "Subtensor":
-        return False
-    whole, indices = variable.owner.inputs[0], variable.owner.op.idx_list
-    is_sliced = isinstance(indices[-1], slice) and indices[-1] != slice(None)
-    is_computed = whole.owner is not None and op_name(whole) != "Shape"
-    return is_computed and len(indices) == whole.ndim and is_sliced
-
-
-def _category_axes(model: "ModelGraph", name: str) -> dict[Variable, int]:
+def _category_axes(model: ModelGraph, name: str) -> dict[Variable, int]:
     """The arrays behind the probabilities that have an axis of categories, from the right."""
     rv = model.variables.pymc_model[name]
     found, pending = {}, [(rv.owner.inputs[-1], -1)]
@@ -64,16 +42,16 @@ def _sources(variable: Variable, axis: int) -> list[tuple[Variable, int]]:
     return [(inputs[0], axis)] if kind in SAME_AXES or (picks_rows and axis == -1) else []
 
 
-def _dims(model: "ModelGraph", variable: Variable) -> tuple:
+def _dims(model: ModelGraph, variable: Variable) -> tuple:
     dims = model.variables.pymc_model.named_vars_to_dims.get(variable.name, ())
     return tuple(dims) if len(dims) == variable.ndim else (None,) * variable.ndim
 
 
-def _category_dims(model: "ModelGraph", axes: dict[Variable, int]) -> list[str]:
+def _category_dims(model: ModelGraph, axes: dict[Variable, int]) -> list[str]:
     return [dim for variable, axis in axes.items() if (dim := _dims(model, variable)[axis])]
 
 
-def category_labels(model: "ModelGraph", name: str, size: int) -> list[str] | None:
+def category_labels(model: ModelGraph, name: str, size: int) -> list[str] | None:
     """The model's own name for each category, if it has any."""
     if model.bambi:
         known = [model.bambi.response_term.levels]
@@ -84,7 +62,7 @@ def category_labels(model: "ModelGraph", name: str, size: int) -> list[str] | No
     return next(([str(label) for label in labels] for labels in fitting), None)
 
 
-def attributes(model: "ModelGraph", name: str, size: int) -> Iterator[tuple[str, np.ndarray, bool]]:
+def attributes(model: ModelGraph, name: str, size: int) -> Iterator[tuple[str, np.ndarray, bool]]:
     """Data that vary by alternative: the name, values as (row, category), and whether used."""
     pymc_model, shape = model.variables.pymc_model, model.variables.shapes[name]
     axes = _category_axes(model, name)

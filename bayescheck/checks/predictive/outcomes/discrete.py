@@ -128,9 +128,7 @@ def rootogram(name: str, y: np.ndarray, replicates: np.ndarray) -> Chart:
         mark("bars", centres, np.sqrt(observed) - expected, label="data", tone="alarm"),
         mark("hline", y=0, tone="guide"),
     ]
-    caption = (
-        "Healthy: the bars end inside the band. A bar above it marks a count that is too common."
-    )
+    caption = "Healthy: the bars end inside the band. Above it, a count is too common."
     return Chart(
         f"Rootogram: {name}", caption, xlabel, "root of observed less root of expected", marks
     )
