@@ -30,3 +30,18 @@ def one_period(
         return np.where(inside, log_density(points), -np.inf)
 
     return cut, wrapped(vectors, periodic)
+
+
+def turn(angles: np.ndarray) -> np.ndarray:
+    """The same angles between -pi and pi."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def around_mean(angles: np.ndarray) -> np.ndarray:
+    """Angles moved by whole turns to within pi of their circular mean along the first axis.
+
+    That mean is taken on the turn where most of them lie, so those far from a cut stay as they are.
+    """
+    mean = np.angle(np.exp(1j * angles).mean(axis=0))
+    mean += 2 * np.pi * np.round((np.median(angles, axis=0) - mean) / (2 * np.pi))
+    return angles - 2 * np.pi * np.round((angles - mean) / (2 * np.pi))

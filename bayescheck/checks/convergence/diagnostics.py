@@ -9,6 +9,7 @@ from bayescheck.checks.convergence.approximation import approximation
 from bayescheck.checks.convergence.degenerate import copies, frozen, halts
 from bayescheck.checks.convergence.plots import mixing_chart, trace_chart
 from bayescheck.checks.convergence.sampler_statistics import divergences, energy, tree_depth
+from bayescheck.checks.shared.angles import with_angles_centred
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import MAX_REPORTED, FittedModel
 from bayescheck.common.findings import Finding, graded
@@ -98,7 +99,7 @@ def convergence(
     >>> bool(bc.convergence(fit, model).table["r_hat"].max() < 1.01)
     True
     """
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = with_angles_centred(FittedModel.of(fit, model, thresholds))
     table, constants = _diagnose(fitted.fit, fitted.diagnosed(var_names))
     defined = table.dropna()
     divergent, charts = divergences(fitted, defined)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bayescheck.checks.sensitivity.heavy_tails import has_heavy_tails, heavy_tails
-from bayescheck.checks.sensitivity.identifiability import collinearity, uninformed
+from bayescheck.checks.sensitivity.identifiability import collinearity, sampled_elements, uninformed
 from bayescheck.checks.sensitivity.influence import influence
 from bayescheck.checks.sensitivity.separation import separation
+from bayescheck.checks.shared.angles import with_angles_centred
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.quantities import estimates_chart, interval_table
@@ -37,7 +39,8 @@ class Estimates(Result):
     ----------
     table : pandas.DataFrame
         Each element's `mean`, `sd`, `5%`, `median` and `95%`. Where the tails are too heavy for a
-        mean, `mean` and `sd` are NaN and the quantiles stand.
+        mean, `mean` and `sd` are NaN and the quantiles stand. An angle is summarised around its
+        circular mean, so its interval may reach past pi.
     """
 
     title = "Estimates"
@@ -49,6 +52,7 @@ def estimates(
     model: ModelLike | None = None,
     *,
     var_names: Names = None,
+    data: pd.DataFrame | None = None,
     thresholds: Thresholds = DEFAULT,
 ) -> Estimates:
     """Summarise the posterior, and look for separation, heavy tails, collinearity and influence.
@@ -61,6 +65,8 @@ def estimates(
         The model that was fitted. Without it, separation and uninformed parameters are not sought.
     var_names : str or list of str, optional
         The variables to summarise. By default all but non-centred offsets, top-level ones first.
+    data : pandas.DataFrame, optional
+        A row for each observation. Its columns name the predictors that separate an outcome.
     thresholds : Thresholds, optional
         The limits to grade against, as in `audit`.
 
@@ -87,7 +93,7 @@ def estimates(
     >>> round(bc.estimates(fit, model).table.loc["b", "mean"])
     2
     """
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = with_angles_centred(FittedModel.of(fit, model, thresholds, data))
     leading = fitted.leading(var_names)
     others = _others(fitted, leading) if var_names is None else []
     labels, draws = fitted.varying(leading + others, MAX_LISTED)
@@ -100,10 +106,10 @@ def estimates(
         *separation(fitted, has_heavy_tails=not heavy.empty),
         *heavy_tails(table.loc[heavy]),
         *uninformed(fitted),
+        *collinearity(*sampled_elements(fitted, var_names, MAX_CORRELATED)),
     ]
     labels, draws = fitted.varying(leading, MAX_CORRELATED)
     if labels:
-        findings += collinearity(labels, draws)
         findings += influence(fitted, labels[:MAX_INFLUENCED], draws[:MAX_INFLUENCED])
     chart = estimates_chart("Estimates", table.iloc[: max(len(labels), MIN_PLOTTED)])
     return Estimates(table=table, findings=findings, charts=[chart])

@@ -7,6 +7,7 @@ from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.common.findings import Finding
 from bayescheck.common.remedies import Remedy
 from bayescheck.common.text import listing
+from bayescheck.fit.inference_data import Names
 from bayescheck.graph.draws import evenly_spaced
 from bayescheck.numerics.discrepancy import midranks, unit
 
@@ -24,6 +25,8 @@ MIN_LOADING = 0.2
 MAX_DRAWS = 2000
 # With fewer draws for each element, chance alone gives small eigenvalues.
 DRAWS_PER_ELEMENT = 5
+# A judgement: a vector is computed from fewer values if most of its eigenvalues are under this.
+DERIVED = 1e-8
 
 
 def uninformed(fitted: FittedModel) -> list[Finding]:
@@ -41,6 +44,46 @@ def uninformed(fitted: FittedModel) -> list[Finding]:
     return [
         Finding("sensitivity.uninformed", "note", message, advice, len(labels), variable=labels[0])
     ]
+
+
+def sampled_elements(
+    fitted: FittedModel, var_names: Names, most: int
+) -> tuple[list[str], np.ndarray]:
+    """Labels and draws, as (element, draw), of the leading variables that were sampled.
+
+    Quantities that are computed from those lie along ridges however well the data fix them.
+    """
+    fit, model, names = fitted.fit, fitted.model, fitted.leading(var_names)
+    if model is None:
+        names = [name for name in names if var_names is not None or not _is_derived(fitted, name)]
+        return fitted.varying(names, most) if names else ([], np.empty((0, fit.n_draws)))
+    free = [name for name in model.variables.free if name in fit.posterior]
+    if var_names is None and not set(names) <= set(free):
+        names = model.roles.named("prior")
+    names = [name for name in names if name in free]
+    # The model's own draws: Bambi samples a centred intercept, and stores it uncentred.
+    series = {
+        label: values
+        for name in names
+        for label, values in zip(
+            fit.labels(name)[:most], fitted.draws[name].reshape(fit.n_draws, -1).T, strict=False
+        )
+        if np.isfinite(values).all() and np.ptp(values)
+    }
+    labels = list(series)[:most]
+    return labels, np.array([series[label] for label in labels], float).reshape(-1, fit.n_draws)
+
+
+def _is_derived(fitted: FittedModel, name: str) -> bool:
+    """Without the model: whether it has a value for each observation, or few free directions."""
+    draws = fitted.varying([name])[1]
+    if len(draws) < 2:
+        return False
+    shape = fitted.fit.posterior[name].shape[2:]
+    if any(shape == outcome.points.shape for outcome in fitted.outcomes.values()):
+        return True
+    scores = unit(draws[:, evenly_spaced(draws.shape[1], MAX_DRAWS)])
+    return bool(np.median(np.linalg.eigvalsh(scores @ scores.T)) < DERIVED)
 
 
 def collinearity(labels: list[str], draws: np.ndarray) -> list[Finding]:

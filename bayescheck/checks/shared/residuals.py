@@ -8,12 +8,21 @@ import numpy as np
 from scipy import special
 
 from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.recording import (
+    Rounding,
+    directions,
+    interval_cdf,
+    rounding_in_model,
+    rounding_in_replicates,
+)
 from bayescheck.checks.shared.replicates import replicate
 from bayescheck.common.errors import InputError, Unavailable
 from bayescheck.common.parallel import spans, threaded
 from bayescheck.fit.outcomes import Outcome
-from bayescheck.graph.draws import Draws, evenly_spaced, gathered, take
+from bayescheck.graph.draws import Draws, count, evenly_spaced, gathered, take
 from bayescheck.numerics.discrepancy import pooled_scores
+from bayescheck.numerics.periodic import around_mean
+from bayescheck.numerics.rounding import coarseness, sheppard_factor
 
 if TYPE_CHECKING:
     from bayescheck.graph.distribution import Distribution
@@ -56,6 +65,8 @@ class Residuals:
     is_censored: bool = False
     grid: float = 0.0
     """The step that a continuous outcome was recorded to, or 0."""
+    coarseness: float = 0.0
+    """That step in standard deviations of the fitted noise, or 0 if it is not known."""
     overparameterised: bool = False
     """Whether so many parameters were fitted that pooled residuals look too good."""
     labels: dict[int, str] = field(default_factory=dict)
@@ -101,27 +112,47 @@ def _given_draws(
     has_zeros = not distribution.is_censored and y.min() >= 0 and distribution.has_cdf
     has_zeros = has_zeros and (distribution.is_discrete or bool((y == 0).any()))
 
+    rounding = rounding_in_model(distribution, draws)
+    # The residuals of a normal vector mix its values, so they have no intervals of their own.
+    is_spread = rounding is not None and not distribution.event_ndim
+    half = rounding.half.reshape(distribution.shape) if rounding and is_spread else None
+
     def work(block: Draws, rng: np.random.Generator) -> list[np.ndarray]:
-        found = [
-            scores(distribution, block, rng),
-            distribution.replicate(block, rng),
-            distribution.mean(block, rng),
-        ]
+        z, widths = _scores(distribution, block, rng, half)
+        replicates, means = distribution.replicate(block, rng), directions(distribution, block)
+        found = [z, widths, replicates, distribution.mean(block, rng) if means is None else means]
         if has_zeros:
-            found.append(distribution.pmf(block, np.zeros(1)))
+            found.append(_zero_probabilities(distribution, block, half))
         return [array.reshape(len(array), -1) for array in found]
 
-    z, replicates, means, *zeros = gathered(distribution.expressions.blocks(work, draws, seed))
+    blocks = distribution.expressions.blocks(work, draws, seed)
+    z, widths, replicates, means, *zeros = gathered(blocks)
     _check_finite(z, distribution.name)
+    if directions(distribution, take(draws, slice(1))) is not None:
+        means = around_mean(means.ravel()).reshape(means.shape)
+    width = coarseness(widths[:, rounding.is_rounded]) if rounding and is_spread else 0.0
     return Residuals(
         y,
         np.arange(len(y)),
-        z,
+        np.clip(z * sheppard_factor(z, width), -MAX_RESIDUAL, MAX_RESIDUAL) if width else z,
         replicates,
         fitted=means,
         zero_probabilities=next(iter(zeros), None),
         is_censored=distribution.is_censored,
+        grid=rounding.step if rounding else 0.0,
+        coarseness=width,
     )
+
+
+def _zero_probabilities(
+    distribution: "Distribution", draws: Draws, half: np.ndarray | None
+) -> np.ndarray:
+    """The probability that each value is recorded as zero."""
+    if half is None:
+        return distribution.pmf(draws, np.zeros(1))
+    interval = interval_cdf(distribution, draws, np.zeros(1), half)
+    assert interval is not None
+    return interval[1] - interval[0]
 
 
 def some_draws(fitted: FittedModel, size: int) -> Draws:
@@ -140,22 +171,38 @@ def some_draws(fitted: FittedModel, size: int) -> Draws:
 
 def scores(distribution: "Distribution", draws: Draws, rng: np.random.Generator) -> np.ndarray:
     """Residuals of the variable's values at each draw. Ties are spread at random."""
-    z = distribution.standardised(draws)
-    if z is not None:
-        return np.clip(z, -MAX_RESIDUAL, MAX_RESIDUAL)
+    return _scores(distribution, draws, rng, None)[0]
+
+
+def _scores(
+    distribution: "Distribution", draws: Draws, rng: np.random.Generator, half: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Residuals spread over `half` on each side of the values, and those intervals' probability."""
+    unrounded = np.empty((count(draws), 0))
+    if half is None and (z := distribution.standardised(draws)) is not None:
+        return np.clip(z, -MAX_RESIDUAL, MAX_RESIDUAL), unrounded
     values = distribution.values(draws)
-    if distribution.has_cdf:
-        below, upto = distribution.cdf(draws, values)
-    else:
-        # The value's rank among a few replicates is exactly uniform, if coarse.
-        below, upto = np.zeros(values.shape), np.ones(values.shape)
-        for _ in range(NESTED):
-            replicated = distribution.replicate(draws, rng)
-            below += replicated < values
-            upto += replicated <= values
-        below, upto = below / (NESTED + 1), upto / (NESTED + 1)
+    interval = interval_cdf(distribution, draws, values, half)
+    below, upto = interval or _ranks(distribution, draws, rng, 0.0 if half is None else half)
     uniform = upto if below is upto else below + rng.random(values.shape) * (upto - below)
-    return np.clip(special.ndtri(np.clip(uniform, 0, 1)), -MAX_RESIDUAL, MAX_RESIDUAL)
+    z = np.clip(special.ndtri(np.clip(uniform, 0, 1)), -MAX_RESIDUAL, MAX_RESIDUAL)
+    if half is None:
+        return z, unrounded
+    # A rank's interval includes the value's own place among the replicates.
+    return z, upto - below if interval else ((upto - below) * (NESTED + 1) - 1) / NESTED
+
+
+def _ranks(
+    distribution: "Distribution", draws: Draws, rng: np.random.Generator, half: np.ndarray | float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The value's rank among a few replicates is exactly uniform, if coarse."""
+    values = distribution.values(draws)
+    below, upto = np.zeros(values.shape), np.ones(values.shape)
+    for _ in range(NESTED):
+        replicated = distribution.replicate(draws, rng)
+        below += replicated < values - half
+        upto += replicated <= values + half
+    return below / (NESTED + 1), upto / (NESTED + 1)
 
 
 def prior_scores(fitted: FittedModel, name: str, seed: int = SEED) -> np.ndarray | None:
@@ -184,14 +231,35 @@ def _pooled(fitted: FittedModel, outcome: Outcome, y: np.ndarray, seed: int) -> 
         )
     stacked = np.vstack([y, values.reshape(len(values), -1)])[:, positions]
     _check_finite(stacked, outcome.name)
+    rounding = rounding_in_replicates(stacked[0], stacked[1:])
+    stacked[0], width = _unrounded(stacked[0], stacked[1:], rounding)
     parts = spans(len(positions), 2**17 // len(stacked))
     z = np.hstack(list(threaded(lambda part: pooled_scores(stacked[:, part]), parts)))
+    z[0] *= sheppard_factor(z[0], width)
     sizes = (array.size // fitted.fit.n_draws for array in fitted.fit.posterior.values())
     n_parameters = fitted.model.space.size if fitted.model else sum(sizes) or np.inf
     overparameterised = bool(n_parameters > MAX_OVERFIT_Z * np.sqrt(2 * len(positions)))
     return Residuals(
-        y[positions], positions, z, stacked[1:], pooled=True, overparameterised=overparameterised
+        y[positions],
+        positions,
+        z,
+        stacked[1:],
+        pooled=True,
+        overparameterised=overparameterised,
+        grid=rounding.step if rounding else 0.0,
+        coarseness=width,
     )
+
+
+def _unrounded(
+    y: np.ndarray, replicates: np.ndarray, rounding: Rounding | None
+) -> tuple[np.ndarray, float]:
+    """Each value swapped for a replicate that rounds to it, if any; and the grid's coarseness."""
+    if rounding is None:
+        return y, 0.0
+    inside = np.abs(replicates - y) <= rounding.half
+    first = replicates[inside.argmax(axis=0), np.arange(len(y))]
+    return np.where(inside.any(axis=0), first, y), coarseness(inside[:, rounding.is_rounded])
 
 
 def _check_finite(values: np.ndarray, name: str) -> None:

@@ -1,47 +1,121 @@
 """Tests and pictures for times to an event."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
 import numpy as np
+from scipy import special
 
 from bayescheck.checks.predictive.misfit.battery import Battery
-from bayescheck.checks.predictive.misfit.tests import Kind, Test
-from bayescheck.checks.shared.fitted import SEED, FittedModel
-from bayescheck.checks.shared.residuals import some_draws
-from bayescheck.common.charts import Chart, mark
-from bayescheck.graph.draws import take
-from bayescheck.numerics.censoring import kaplan_meier
+from bayescheck.checks.predictive.misfit.tests import MEAN, Kind, Test
+from bayescheck.checks.predictive.outcomes.event_times import EventTimes, is_category
+from bayescheck.checks.predictive.outcomes.rounded import ROUNDING_KINDS, rounding_tests
+from bayescheck.checks.predictive.outcomes.survival_curves import (
+    MAX_ARMS,
+    arms_of,
+    curves_by_arm,
+    overall_curve,
+)
+from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.common.charts import Chart
+from bayescheck.common.remedies import RemedyKind
+from bayescheck.common.text import number
+from bayescheck.data.covariates import FEW_LEVELS, Covariate
+from bayescheck.numerics.discrepancy import midranks, unit
+from bayescheck.numerics.hazards import change_scores, period_ends
 
-SURVIVAL_KINDS: dict[str, Kind] = {}
+# The main assumption of a survival model, tested once for each covariate.
+SURVIVAL_KINDS = {"hazards": Kind(3, MEAN), **ROUNDING_KINDS}
+# A judgement: fewer events than this, in all or in one level, cannot show a change with time.
+MIN_EVENTS, MIN_LEVEL_EVENTS = 12, 4
+
+
+@dataclass(frozen=True, eq=False)
+class ChangingEffect:
+    """The evidence that a covariate's effect on the hazard changes with time."""
+
+    data: EventTimes
+    covariate: Covariate
+    rows: str
+    """The rows whose hazard `z` speaks of, in words."""
+    z: float
+    remedy: RemedyKind = "time_varying_effect"
+
+    @property
+    def size(self) -> float:
+        """The correlation of the Schoenfeld residuals with the rank of time."""
+        return float(abs(self.z) / np.sqrt(self.data.events.sum()))
+
+    def message(self, name: str, label: Callable[[int], str]) -> str:
+        """Which rows have their events earlier or later than the model has them."""
+        early, late = ("fewer", "more") if self.z > 0 else ("more", "fewer")
+        middle = number(np.median(self.data.times[self.data.events]))
+        return (
+            f"The effect of {self.covariate.name} on the hazard of {name} changes with time in a "
+            "way that the model lacks, as when hazards are not proportional: rows with "
+            f"{self.rows} have {early} of the early events than it predicts, and {late} of the "
+            f"late ones (half of the events come by {middle})."
+        )
+
+    def chart(self, name: str) -> Chart:
+        """Kaplan-Meier curves by the covariate."""
+        return curves_by_arm(name, self.data, self.covariate, arms_of(self.covariate))
 
 
 def survival_tests(fitted: FittedModel, name: str, battery: Battery) -> list[Test]:
-    """The tests that suit the variable, if it is a time to an event."""
-    return []
+    """The tests that suit the variable, if it is a time to an event or is rounded."""
+    data = EventTimes.of(fitted, name, battery)
+    return [*(_hazard_tests(data, battery) if data else ()), *rounding_tests(battery)]
+
+
+def _hazard_tests(data: EventTimes, battery: Battery) -> Iterator[Test]:
+    """One test for each covariate that the model uses. A category's is that of its worst level."""
+    used = [c for c in battery.covariates if c.used]
+    has_hazard = data.distribution.has_cdf and not data.distribution.is_discrete
+    if not used or not has_hazard or data.events.sum() < MIN_EVENTS:
+        return
+    observed, expected = data.by_period(period_ends(data.times, data.events))
+    for covariate in used:
+        tests = {
+            rows: battery.of_scores("hazards", change_scores(observed, expected, x), covariate)
+            for rows, x in _contrasts(covariate, data.events).items()
+        }
+        if tests:
+            rows = min(tests, key=lambda key: tests[key].p)
+            z = _best_of(tests[rows].z, len(tests))
+            yield replace(tests[rows], z=z, evidence=ChangingEffect(data, covariate, rows, z))
+
+
+def _contrasts(covariate: Covariate, events: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns to test, by the rows that are high in them. Ranks keep the tails normal."""
+    distinct, codes = covariate.distinct
+    if len(distinct) > 2 and not is_category(covariate):
+        return {f"high {covariate.name}": unit(midranks(covariate.values)) * np.sqrt(len(codes))}
+    counts = np.bincount(codes, events)
+    is_tested = np.minimum(counts, counts.sum() - counts) >= MIN_LEVEL_EVENTS
+    levels = np.flatnonzero(is_tested)[int(len(distinct) == 2) :]
+    if len(levels) > FEW_LEVELS:
+        return {}
+    return {f"{covariate.name} = {covariate.level(at)}": 1.0 * (codes == at) for at in levels}
+
+
+def _best_of(z: float, n_tests: int) -> float:
+    """The z-score with Bonferroni's correction."""
+    log_tail = min(special.log_ndtr(-abs(z)) + np.log(n_tests), np.log(0.5))
+    return float(-special.ndtri_exp(log_tail) * np.sign(z))
 
 
 def survival_charts(fitted: FittedModel, name: str, battery: Battery) -> list[Chart]:
     """The pictures that suit the variable, if it is a time to an event."""
-    return _if_right_censored(fitted, battery, name) if battery.residuals.is_censored else []
-
-
-def _if_right_censored(fitted: FittedModel, battery: Battery, name: str) -> list[Chart]:
-    distribution = fitted.need_model("This plot").distribution(name)
-    draws = take(some_draws(fitted, battery.n), slice(None, None, 5))
-    low, high = (bound[0].ravel() for bound in distribution.bounds(draws))
-    if (battery.y <= low).any():
+    data = EventTimes.of(fitted, name, battery)
+    if data is None:
         return []
-    uncensored = distribution.uncensored(draws, np.random.default_rng(SEED))
-    return [survival(battery, name, battery.y < high, uncensored.reshape(-1, battery.n))]
-
-
-def survival(battery: Battery, name: str, events: np.ndarray, uncensored: np.ndarray) -> Chart:
-    """The Kaplan-Meier curve over the survival curves of uncensored replicates."""
-    times, surviving = kaplan_meier(battery.y, events)
-    shares = [1 - np.searchsorted(np.sort(row), times, "right") / len(row) for row in uncensored]
-    marks = [
-        mark(
-            "band", times, *np.quantile(shares, [0.025, 0.975], axis=0), label="95% of replicates"
-        ),
-        mark("line", times, surviving, label="Kaplan-Meier", tone="alarm"),
+    arms = [
+        c
+        for c in battery.covariates
+        if c.used and len(c.distinct[0]) <= (MAX_ARMS if is_category(c) else 2)
     ]
-    caption = "Healthy: the Kaplan-Meier curve follows the band, until few rows remain at risk."
-    return Chart(f"Survival: {name}", caption, name, "share surviving", marks)
+    return [
+        overall_curve(name, data),
+        *(curves_by_arm(name, data, c, arms_of(c)) for c in arms[:1]),
+    ]
