@@ -1,7 +1,9 @@
 """The audit: every check that a fit allows, and one verdict."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from bayescheck.auditor.options import DEPTHS, AuditOptions, Check, Depth
@@ -13,12 +15,15 @@ from bayescheck.auditor.selection import Codes, Selection, among
 from bayescheck.auditor.verdict import verdict_of
 from bayescheck.checks.inputs.blind import Blinded
 from bayescheck.checks.shared.arguments import checks_order
+from bayescheck.checks.shared.covariates import check_kind_names
 from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.checks.shared.types import Workers
 from bayescheck.common.errors import InputError, check_choice, check_count
 from bayescheck.common.files import PathLike
 from bayescheck.common.text import percent, plural
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
+from bayescheck.data.kinds import Kinds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.checkpoint import Checkpoint
@@ -31,6 +36,8 @@ def audit(
     model: ModelLike | None = None,
     depth: Depth = "standard",
     *,
+    data: TableLike | None = None,
+    kinds: Kinds | None = None,
     seed: int = SEED,
     false_alarm: float | None = None,
     thresholds: Thresholds = DEFAULT,
@@ -52,6 +59,12 @@ def audit(
     depth : {"quick", "standard", "deep"}, default "standard"
         "quick" never refits. "standard" also repairs unreliable LOO points. "deep" adds
         simulation-based calibration, coverage, calibrated p-values and the tempering path.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        The residuals are tested against its columns. A formula's own table is used unasked.
+    kinds : dict of str, optional
+        How to read a column, by name: "measurement", "category", "group", "time", "place",
+        "label", "outcome" or "ignore". The default is read from its type, values and name.
     seed : int, default 0
         Seeds every simulation.
     false_alarm : float, optional
@@ -81,7 +94,8 @@ def audit(
     Raises
     ------
     InputError
-        If the fit cannot be read, or the model is not the one that made it, or a code is unknown.
+        If the fit cannot be read, or the model is not the one that made it, or a code is unknown,
+        or the table's length or outcome is not the model's.
 
     References
     ----------
@@ -105,9 +119,13 @@ def audit(
         if isinstance(fit, Blinded)
         else FittedModel(fit, model, thresholds)
     )
+    fitted.use_table(data, kinds)
+    check_kind_names(fitted)
     own = [own_check(function) for function in extra]
     selection = Selection.of(only, mute, PLAN + own)
     checks = _planned(depth, selection) + own
+    if fitted.table is None and not fitted.kinds and "input.columns" not in selection.only:
+        checks = [check for check in checks if check.key != "columns"]
     check_resumable(checkpoint, depth, fitted.model is not None)
     run = {"model": fitted.model, "setting": ["audit", n_sims, str(seed)]}
     saved = None if checkpoint is None else _checkpoint(checkpoint, fitted, run, blinded)
@@ -117,7 +135,8 @@ def audit(
     verdict = verdict_of((f for section in sections for f in section.findings), has_gap)
     about, path = _about(fitted, depth, seed, selection), fitted.fit.path
     title = "Model check" + (f" of {path.name}" if path else "")
-    return Report(title, verdict, sections, about, versions(), (path,) if path else ())
+    sources = tuple(Path(file) for file in (path, data) if isinstance(file, str | os.PathLike))
+    return Report(title, verdict, sections, about, versions(), sources)
 
 
 def _planned(depth: Depth, selection: Selection) -> list[Check]:

@@ -7,6 +7,7 @@ from bayescheck.auditor.options import AuditOptions, Check, plain, seeded
 from bayescheck.checks.convergence.diagnostics import convergence
 from bayescheck.checks.cross_validation.loo import loo
 from bayescheck.checks.cross_validation.waic import waic
+from bayescheck.checks.inputs.columns import columns
 from bayescheck.checks.inputs.roles import roles
 from bayescheck.checks.predictive.loo_pit import loo_pit_of_each
 from bayescheck.checks.predictive.misfit.check import misfit
@@ -44,6 +45,7 @@ PRIOR = "sensitivity.prior_predictive"
 COVERAGE = "calibration.coverage failed truth selection censoring"
 PLAN = [
     Check("model", "The model and its priors", "input.model roles sampling", _model),
+    Check("columns", "How the table was read", "input.columns", plain(columns)),
     Check("estimates", "Estimates", ESTIMATES, plain(estimates)),
     Check("convergence", "Convergence", CONVERGENCE, plain(convergence)),
     Check("predictive", "Predictive fit", MISFIT, seeded(misfit)),

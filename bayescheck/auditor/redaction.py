@@ -10,8 +10,8 @@ from bayescheck.common.findings import Finding
 from bayescheck.common.tables import Table
 from bayescheck.report.document import Section
 
-SAFE = ("model", "convergence", "loo_pit", "loo", "waic", "sbc", "calibrated")
-"""Sections that hold only ranks, probabilities and densities of the data.
+SAFE = ("model", "columns", "convergence", "loo_pit", "loo", "waic", "sbc", "calibrated")
+"""Sections that hold only names, ranks, probabilities and densities of the data.
 
 The sensitivity to a prior is not safe: it is proportional to the distance from the prior's centre.
 """

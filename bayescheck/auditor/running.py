@@ -17,7 +17,7 @@ from bayescheck.refit.checkpoint import CheckpointError
 from bayescheck.report.document import Section
 
 # These do not read the draws, so failed convergence does not touch them.
-WITHOUT_DRAWS = ("model", "prior")
+WITHOUT_DRAWS = ("model", "columns", "prior")
 # These run even if they were not chosen, since every other check rests on them.
 FOUNDATIONS = ("model", "convergence")
 # These say nothing at all when the sampler did not record what they read.

@@ -21,6 +21,19 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("fit", type=Path, help="a saved fit, or a model file (.py) to sample first")
     audit.add_argument("--model", type=Path, metavar="FILE.py", help="a file that defines `model`")
     audit.add_argument(
+        "--data",
+        type=Path,
+        metavar="FILE",
+        help="a CSV or Parquet table, a row for each observation",
+    )
+    audit.add_argument(
+        "--kind",
+        action="append",
+        default=[],
+        metavar="COLUMN=KIND",
+        help="how to read it: measurement, category, group, time, place, label, outcome, ignore",
+    )
+    audit.add_argument(
         "--blind",
         action="append",
         metavar="NAME",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from bayescheck.cli.inputs import load_pairs, sampled
+from bayescheck.cli.inputs import assignments, load_pairs, sampled
 from bayescheck.cli.interrupts import interruptible
 from bayescheck.cli.output import check_outputs, finish, show, unused_name
 from bayescheck.cli.siblings import imports_by_owner
@@ -35,20 +35,27 @@ def _cluster(address: str | None) -> Iterator[Any]:
 
 
 @interruptible()
-def _audited(fit: Any, model: Any, options: argparse.Namespace, executor: Any) -> Any:
+def _audited(fit: Any, model: Any, options: argparse.Namespace, executor: Any, **table: Any) -> Any:
     from bayescheck.auditor.audit import audit
 
     chosen = {
         name: getattr(options, name)
         for name in ("seed", "false_alarm", "only", "mute", "checkpoint")
     }
-    return audit(fit, model, options.depth, n_sims=options.sims, executor=executor, **chosen)
+    return audit(
+        fit, model, options.depth, n_sims=options.sims, executor=executor, **chosen, **table
+    )
 
 
 def _audit(options: argparse.Namespace) -> int:
     from bayescheck.auditor.audit import check_resumable
+    from bayescheck.data.kinds import check_kinds
+    from bayescheck.data.reading import read_table
 
-    inputs = check_outputs(options, [options.fit, options.model, options.checkpoint])
+    inputs = check_outputs(options, [options.fit, options.model, options.checkpoint, options.data])
+    kinds = assignments(options.kind, "--kind", "COLUMN=KIND, such as age=measurement")
+    check_kinds(kinds)
+    data = read_table(options.data) if options.data else None
     has_model = bool(options.model) or options.fit.suffix.lower() == ".py"
     check_resumable(options.checkpoint, options.depth, has_model)
     if options.blind and not os.environ.get("BAYESCHECK_SECRET"):
@@ -65,7 +72,7 @@ def _audit(options: argparse.Namespace) -> int:
             from bayescheck.checks.inputs.blind import blind
 
             fit = blind(fit, options.blind, os.environ["BAYESCHECK_SECRET"], model)
-        report = _audited(fit, model, options, executor)
+        report = _audited(fit, model, options, executor, data=data, kinds=kinds)
     return finish(replace(report, title=f"Model check of {options.fit.name}"), options, inputs)
 
 

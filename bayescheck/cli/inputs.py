@@ -26,7 +26,7 @@ def load_pairs(
     files: Sequence[tuple[Path, Path | None]], options: argparse.Namespace
 ) -> list[Loaded]:
     """Each fit with its model. A model file in place of a fit is sampled, once all are read."""
-    answers = _parsed_roles(options.role)
+    answers = assignments(options.role, "--role", "NAME=ROLE, such as penalty=prior")
     loaded = [_read_pair(*pair, answers) for pair in files]
     terms = [name for one in loaded if one.model is not None for name in one.model.table.index]
     if answers and not terms:
@@ -37,14 +37,17 @@ def load_pairs(
     return [_with_draws(one, options.seed) for one in loaded]
 
 
-def _parsed_roles(words: Sequence[str]) -> dict[str, str]:
+def assignments(words: Sequence[str], option: str, form: str) -> dict[str, str]:
+    """The values that a repeated option such as --role gives, by name."""
     answers: dict[str, str] = {}
     for word in words:
-        name, _, role = word.rpartition("=")
-        if not name or not role:
-            raise InputError(f"--role takes NAME=ROLE, such as penalty=prior; got {word!r}.")
-        if answers.setdefault(name, role) != role:
-            raise InputError(f"--role gives {name} two roles, {answers[name]} and {role}.")
+        name, _, value = word.rpartition("=")
+        if not name or not value:
+            raise InputError(f"{option} takes {form}; got {word!r}.")
+        if answers.setdefault(name, value) != value:
+            raise InputError(
+                f"{option} gives {name} two {option[2:]}s, {answers[name]} and {value}."
+            )
     return answers
 
 

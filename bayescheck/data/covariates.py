@@ -9,7 +9,7 @@ import pandas as pd
 
 ColumnKind = Literal["measurement", "category", "group", "time", "place", "label", "outcome"]
 TIME_NAMES = {"t", "time", "date", "day", "week", "month", "year", "timestamp", "datetime"}
-# A judgement: repeated values with no more levels than this are groups, however they are spaced.
+# A judgement: text with no more levels than this is a category, and with more it names groups.
 FEW_LEVELS = 12
 # A judgement: a column that is mostly missing would be mostly its imputed median.
 MIN_PRESENT = 0.5
@@ -42,40 +42,52 @@ class Covariate:
     @property
     def is_grouping(self) -> bool:
         """Whether it divides the elements into three or more groups, of two or more on average."""
-        n_levels = len(self.distinct[0])
-        is_integer = self.levels is not None or bool(np.all(self.values % 1 == 0))
-        is_index = is_integer and np.ptp(self.values) < 2 * n_levels
-        return 2 < n_levels <= len(self.values) / 2 and (is_index or n_levels <= FEW_LEVELS)
+        is_discrete = self.kind in ("group", "category")
+        return is_discrete and 2 < len(self.distinct[0]) <= len(self.values) / 2
 
     def level(self, position: int) -> str:
         """The name of the distinct value at this position."""
         value = self.distinct[0][position]
-        return f"{value:g}" if self.levels is None else str(self.levels[int(value)])
+        if self.levels is not None:
+            return str(self.levels[int(value)])
+        if self.origin is not None:
+            date = self.origin + pd.Timedelta(days=value).round("s")
+            return str(date).removesuffix(" 00:00:00")
+        return f"{value:.0f}" if value % 1 == 0 else f"{value:g}"
 
     def at(self, rows: Any) -> "Covariate":
         """The same covariate for these rows."""
         return replace(self, values=self.values[rows])
 
 
-def numbered(name: str, column: np.ndarray, used: bool) -> Covariate | None:
+def numbered(name: str, column: np.ndarray | pd.Series, used: bool) -> Covariate | None:
     """Any column as numbers, with the median where missing. None if constant or mostly missing."""
-    levels, is_time = None, name.lower() in TIME_NAMES or column.dtype.kind in "Mm"
-    if column.dtype.kind in "Mm":
-        column = (column - column.min()) / np.timedelta64(1, "D")
-    elif column.dtype.kind not in "fiub":
-        column, levels = pd.factorize(column, use_na_sentinel=False)
-    values = column.astype(float)
+    values, levels, origin = _as_numbers(pd.Series(column))
     finite = np.isfinite(values)
-    if finite.mean() < MIN_PRESENT or np.ptp(values[finite]) == 0:
+    if not len(values) or finite.mean() < MIN_PRESENT or np.ptp(values[finite]) == 0:
         return None
-    values[~finite] = np.median(values[finite])
-    return Covariate(
-        name,
-        values,
-        used,
-        None if levels is None else pd.Index(levels),
-        "time" if is_time else "measurement",
-    )
+    if levels is not None and not finite.all():
+        values[~finite], levels = len(levels), pd.Index([*levels, "missing"])
+    elif not finite.all():
+        values[~finite] = np.quantile(values[finite], 0.5, method="lower")
+    kind: ColumnKind = "measurement" if origin is None else "time"
+    return Covariate(name, values, used, levels, kind, origin=origin)
+
+
+def _as_numbers(column: pd.Series) -> tuple[np.ndarray, pd.Index | None, pd.Timestamp | None]:
+    if column.dtype == object:
+        column = column.infer_objects()
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    origin = column.min() if column.dtype.kind == "M" else None
+    if column.dtype.kind in "Mm":
+        column = (column if origin is None else column - origin) / pd.Timedelta(days=1)
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(float, na_value=np.nan, copy=True), None, origin
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(str).where(column.notna())
+    codes, levels = pd.factorize(column, sort=True)
+    return np.where(codes < 0, np.nan, codes), pd.Index(levels), None
 
 
 def fingerprint(values: np.ndarray) -> bytes:

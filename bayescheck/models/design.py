@@ -39,6 +39,7 @@ class Design:
     matrix: pd.DataFrame
     to_data_units: np.ndarray
     spec: ModelSpec
+    table: pd.DataFrame
 
     def new_rows(self, data: Any) -> np.ndarray:
         """The design matrix of other data, encoded as the original were."""
@@ -69,7 +70,9 @@ def design(formula: str, data: Any, trials: Any) -> Design:
                 "Remove it from the formula."
             )
     scaling = _scaling(list(frame.columns), _inputs(parsed.rhs, table), weights)
-    return Design(name, successes, trials, frame, scaling, matrix.model_spec)
+    return Design(
+        name, successes, trials, frame, scaling, matrix.model_spec, pd.DataFrame(data).copy()
+    )
 
 
 def _parse(formula: str) -> Any:

@@ -13,6 +13,7 @@ from bayescheck.checks.shared.types import Labels, LogJacobian, Workers
 from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import InputError, check_count
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.likelihood.base import ONE_STEP_AHEAD
 from bayescheck.graph.opening import ModelLike
@@ -32,6 +33,7 @@ def kfold(
     log_jacobian: LogJacobian | None = None,
     by_row: bool = False,
     draws: int = 1000,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
     seed: int = SEED,
     executor: Workers | None = None,
@@ -65,6 +67,9 @@ def kfold(
         Whether the same row of every variable counts as one observation.
     draws : int, default 1000
         The length of each of a refit's four chains.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         The cut-offs to grade against.
     seed : int, default 0
@@ -93,7 +98,7 @@ def kfold(
     >>> found.reliable, found.pointwise.size
     (True, 100)
     """
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     fitted.need_model("K-fold cross-validation")
     units = Units(fitted, var_names, by_row=by_row)
     jacobians = None if log_jacobian is None else unit_jacobians(units, log_jacobian)

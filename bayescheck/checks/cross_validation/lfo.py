@@ -23,6 +23,7 @@ from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import check_count
 from bayescheck.common.progress import track
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics.bridge import FAILED, GOOD_ERROR, Estimate, importance, is_sound
@@ -50,6 +51,7 @@ def lfo(
     time: Labels | None = None,
     var_names: Names = None,
     draws: int = 1000,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
     seed: int = SEED,
 ) -> CrossValidation:
@@ -73,6 +75,9 @@ def lfo(
         The observed variables to score; by default all. The future of the others is hidden too.
     draws : int, default 1000
         The length of each of a refit's four chains.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         The cut-offs to grade against.
     seed : int, default 0
@@ -98,7 +103,7 @@ def lfo(
     >>> bc.lfo(fit, model, start=90).pointwise.size
     10
     """
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     graph = fitted.need_model("Leave-future-out cross-validation")
     Units(fitted, var_names).check_several()
     times = {o.name: default_times(graph, o) for o in fitted.scored(var_names)}

@@ -21,6 +21,7 @@ from bayescheck.common.charts import Chart, mark, scatter
 from bayescheck.common.errors import InputError, check_between, check_count
 from bayescheck.common.progress import track
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.opening import ModelLike
 from bayescheck.numerics.bridge import Estimate
@@ -58,6 +59,7 @@ def loo(
     repair: Repair = True,
     by_row: bool = False,
     max_refits: int | None = None,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
     seed: int = SEED,
     executor: Workers | None = None,
@@ -93,6 +95,9 @@ def loo(
         Whether the same row of every variable counts as one observation.
     max_refits : int, optional
         The most points to refit: by default 20, or 200 for groups.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         The cut-offs to grade against.
     seed : int, default 0
@@ -128,7 +133,7 @@ def loo(
         check_between("r_eff", r_eff, 0)
     if repair not in (True, False, "match", "refit"):
         raise InputError(f'repair must be True, False, "match" or "refit"; got {repair!r}.')
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     units, n_draws = Units(fitted, var_names, groups, by_row), fitted.fit.n_draws
     max_refits = MAX_REFITS[units.task] if max_refits is None else max_refits
     check_count("max_refits", max_refits, 0)

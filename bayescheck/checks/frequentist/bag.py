@@ -21,6 +21,7 @@ from bayescheck.common.findings import Finding, graded
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing, number
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.draws import evenly_spaced
 from bayescheck.graph.opening import ModelLike
@@ -71,6 +72,7 @@ def bag(
     var_names: Names = None,
     seed: int = SEED,
     executor: Workers | None = None,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
 ) -> Bagged:
     """Refit under bootstrap weights, and pool the posteriors.
@@ -92,6 +94,9 @@ def bag(
         Seeds the random numbers.
     executor : concurrent.futures.Executor or distributed.Client, optional
         Where the refits run. The default is this machine's threads.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         Its `false_alarm` sets the level of the test.
 
@@ -111,7 +116,7 @@ def bag(
     True
     """
     check_count("n_boot", n_boot, 10, 10**5)
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     opened, names = fitted.need_model("Bagging"), parameter_names(fitted, var_names)
     units = resampling_units(fitted, groups)
     refitter, resampler = units.refitter, units.resampler()

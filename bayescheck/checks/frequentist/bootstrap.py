@@ -26,6 +26,7 @@ from bayescheck.common.progress import track
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing, number, percent
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.opening import ModelLike
 
@@ -78,6 +79,7 @@ def bootstrap(
     quantities: Quantities | None = None,
     seed: int = SEED,
     executor: Workers | None = None,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
 ) -> Bootstrap:
     """Standard errors, with percentile, studentised and BCa intervals.
@@ -110,6 +112,9 @@ def bootstrap(
         Seeds the random numbers.
     executor : concurrent.futures.Executor or distributed.Client, optional
         Where the refits run. The default is this machine's threads.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         Accepted as by every check. The bootstrap runs no test, so none of its limits applies.
 
@@ -138,7 +143,7 @@ def bootstrap(
         # It loads PyMC, which a plain statistic does not need.
         from bayescheck.checks.frequentist.model_estimator import OfModel
 
-        fitted = FittedModel.of(cast(FitLike, fit), model, thresholds)
+        fitted = FittedModel.of(cast(FitLike, fit), model, thresholds, data)
         if method == "parametric":
             units, names = Units(fitted, groups=groups), fitted.leading(var_names)
         else:

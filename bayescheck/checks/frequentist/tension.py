@@ -19,6 +19,7 @@ from bayescheck.common.findings import Finding, graded
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names, chosen
 from bayescheck.fit.labels import aligned
 from bayescheck.graph.draws import evenly_spaced
@@ -149,6 +150,7 @@ def split_tension(
     halves: Labels | None = None,
     seed: int = SEED,
     executor: Workers | None = None,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
 ) -> Tension:
     """A null test: refit to each half of the data, and measure the tension between the two.
@@ -170,6 +172,9 @@ def split_tension(
         Seeds the random numbers.
     executor : concurrent.futures.Executor or distributed.Client, optional
         Where the refits run. The default is this machine's threads.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         Its `false_alarm` sets the level of the test.
 
@@ -188,7 +193,7 @@ def split_tension(
     >>> bc.split_tension(fit, model, "b").sigma < 3
     True
     """
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     opened, units = fitted.need_model("A null test"), Units(fitted, groups=halves)
     units.check_independent()
     if halves is not None and units.n != 2:

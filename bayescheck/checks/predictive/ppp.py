@@ -20,6 +20,7 @@ from bayescheck.common.errors import InputError, check_choice, check_count
 from bayescheck.common.files import PathLike
 from bayescheck.common.result import Result
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.fit.outcomes import Outcome
 from bayescheck.graph.draws import Draws, evenly_spaced, take
@@ -77,6 +78,7 @@ def ppp(
     seed: int = SEED,
     executor: Workers | None = None,
     checkpoint: PathLike | None = None,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
 ) -> PValue:
     """Give the chance that replicated data have a larger statistic than the real data.
@@ -112,6 +114,9 @@ def ppp(
         Runs the refits.
     checkpoint : path, optional
         A file that saves the refits, so that an interrupted run resumes.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         Its false-alarm rate is the level of the two-sided test.
 
@@ -139,7 +144,7 @@ def ppp(
     0.5
     """
     _check_options(kind, draws, calibrate, checkpoint)
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     outcome = fitted.with_data(var_name)
     comparison = Comparison(
         fitted.model, outcome.name, Statistic.of(statistic), _subsets(fitted, outcome, groups)

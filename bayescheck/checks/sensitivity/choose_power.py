@@ -19,6 +19,7 @@ from bayescheck.common.remedies import Remedy
 from bayescheck.common.result import Result
 from bayescheck.common.text import number
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.opening import ModelLike
 from bayescheck.refit.jobs import run_jobs
@@ -67,6 +68,7 @@ def choose_power(
     n_sims: int = 500,
     seed: int = SEED,
     executor: Workers | None = None,
+    data: TableLike | None = None,
     thresholds: Thresholds = DEFAULT,
 ) -> Power:
     """Recommend a power of the likelihood at which intervals have their nominal coverage.
@@ -93,6 +95,9 @@ def choose_power(
         Seeds the refits.
     executor : concurrent.futures.Executor or distributed.Client, optional
         Runs the refits. By default they run on this machine.
+    data : DataFrame or path, optional
+        A table, or a CSV or Parquet file, with a row for each observation in the model's order.
+        Labels can then be given as the name of one of its columns.
     thresholds : Thresholds, optional
         The limits to grade against, as in `audit`.
 
@@ -122,7 +127,7 @@ def choose_power(
     check_choice("method", method, ("sandwich", "bootstrap"))
     check_between("level", level, 0, 1)
     check_count("n_sims", n_sims, MIN_SIMS, 10**6)
-    fitted = FittedModel.of(fit, model, thresholds)
+    fitted = FittedModel.of(fit, model, thresholds, data)
     units, names = resampling_units(fitted, groups), parameter_names(fitted, var_names)
     labels, draws = fitted.varying(names)
     ratios = _sandwich_ratios(units, draws)

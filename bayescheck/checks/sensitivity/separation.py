@@ -58,11 +58,20 @@ def _separators(fitted: FittedModel, name: str) -> tuple[str, ...] | None:
         and not (column.is_grouping and model.roles.effects)
         and not np.array_equal(column.values, trials)
     ]
-    x = np.column_stack([np.ones(len(y)), *(unit(c.values) * np.sqrt(len(y)) for c in used)])
+    names, columns = [], []
+    for column in used:
+        levels, codes = column.distinct
+        dummies = (
+            [1.0 * (codes == at) for at in range(1, len(levels))] if column.is_grouping else []
+        )
+        columns += dummies or [column.values]
+        names += [column.name] * (len(dummies) or 1)
+    x = np.column_stack([np.ones(len(y)), *(unit(c) * np.sqrt(len(y)) for c in columns)])
     direction = _separating_direction(np.vstack([x[y > 0], -x[y < trials]]))
     if direction is None:
         return None
-    return tuple(used[at].name for at in np.flatnonzero(np.abs(direction[1:]) > ZERO_COEFFICIENT))
+    involved = np.flatnonzero(np.abs(direction[1:]) > ZERO_COEFFICIENT)
+    return tuple(dict.fromkeys(names[at] for at in involved))
 
 
 def _separating_direction(rows: np.ndarray) -> np.ndarray | None:

@@ -1,16 +1,26 @@
 """Finds what else is known about each observation: in the model, the fit or the labels."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayescheck.checks.shared.fitted import FittedModel
+from bayescheck.checks.shared.table_columns import (
+    censored_rows,
+    table_columns,
+    table_labels,
+    table_rows,
+)
 from bayescheck.common.errors import InputError
 from bayescheck.common.text import listing
-from bayescheck.data.covariates import TIME_NAMES, Covariate, fingerprint, follows, numbered
+from bayescheck.data.covariates import TIME_NAMES, Covariate, follows, numbered
+from bayescheck.data.kinds import CENSORING, DURATIONS, words
+from bayescheck.data.merging import Column, merged, read_kinds
 from bayescheck.fit.labels import aligned
 from bayescheck.fit.outcomes import Outcome
 
@@ -22,12 +32,23 @@ if TYPE_CHECKING:
 FEW_COLUMNS, MAX_COLUMNS, ROWS_PER_COLUMN = 20, 500, 3
 
 
+class Candidate(NamedTuple):
+    """An array that might be a covariate. One without a name has a `use` to describe it."""
+
+    name: str
+    values: Any
+    used: bool = False
+    is_index: bool = False
+    use: str = ""
+    is_label: bool = False
+
+
 def covariates(fitted: FittedModel, name: str, layout: xr.DataArray) -> list[Covariate]:
-    """Every array with a value for each element of `layout`, once each."""
+    """Every array or column with a value for each element of `layout`, once each."""
     if (source := _source(fitted, name)) is not None:
         layout = _unrepeated(fitted, name)
-    mask = _mask(fitted, name)
-    found = _distinct(fitted, _candidates(fitted, name, layout), layout.shape, mask)
+    candidates, rows = _candidates(fitted, name, layout), table_rows(fitted, name)
+    found = _distinct(fitted, candidates, rows, layout.shape, _mask(fitted, name))
     return found if source is None else [covariate.at(source) for covariate in found]
 
 
@@ -46,26 +67,36 @@ def _unrepeated(fitted: FittedModel, name: str) -> xr.DataArray:
 
 def _distinct(
     fitted: FittedModel,
-    candidates: Iterable[tuple[str, Any, bool]],
+    candidates: Iterable[Candidate],
+    rows: np.ndarray | None,
     shape: tuple[int, ...],
     mask: np.ndarray | None = None,
 ) -> list[Covariate]:
-    shape = shape if mask is None else mask.shape
-    found: dict[bytes, Covariate] = {}
-    unnamed = 0
-    for title, array, used in candidates:
-        for suffix, column in _columns(array, shape):
-            column = column if mask is None else column[mask.ravel()]
-            covariate = numbered(f"{title}{suffix}", column, used)
-            if covariate is None or (key := fingerprint(covariate.values)) in found:
-                continue
-            if not title:
-                unnamed += 1
-                covariate = Covariate(
-                    _column_name(fitted, key) or f"covariate {unnamed}", covariate.values, used
-                )
-            found[key] = covariate
-    return list(found.values())
+    """The candidates, and the table's columns at these `rows`."""
+    arrays: list[Column] = []
+    labels: list[Column] = []
+    for one in candidates:
+        for suffix, values in _columns(one.values, shape if mask is None else mask.shape):
+            values = values if mask is None else values[mask.ravel()]
+            if covariate := numbered(f"{one.name or one.use}{suffix}", values, one.used):
+                is_number = one.used and not one.is_index
+                column = Column(covariate, one.is_index, is_number, bool(one.name))
+                (labels if one.is_label else arrays).append(column)
+    columns = [] if rows is None else table_columns(fitted, rows)
+    has_formula = bool(columns and fitted.table and fitted.table.inputs)
+    found = merged(merged(columns, labels, False), arrays, has_formula)
+    return _named_apart(read_kinds(found, fitted.kinds))
+
+
+def _named_apart(found: list[Covariate]) -> list[Covariate]:
+    seen: Counter[str] = Counter()
+    named = []
+    for covariate in found:
+        seen[name := covariate.name] += 1
+        named.append(
+            covariate if seen[name] == 1 else replace(covariate, name=f"{name} ({seen[name]})")
+        )
+    return named
 
 
 def _mask(fitted: FittedModel, name: str) -> np.ndarray | None:
@@ -76,24 +107,28 @@ def _mask(fitted: FittedModel, name: str) -> np.ndarray | None:
     return observed_mask(fitted.model, name)
 
 
-def _candidates(
-    fitted: FittedModel, name: str, layout: xr.DataArray
-) -> Iterator[tuple[str, Any, bool]]:
-    """Each array that might be a covariate: its name, its values, and whether the model uses it."""
+def _candidates(fitted: FittedModel, name: str, layout: xr.DataArray) -> Iterator[Candidate]:
+    """The arrays of the model and the fit, and the labels of the variable's dimensions."""
     if fitted.model:
         from bayescheck.graph.data_arrays import data_arrays
 
-        for title, values, used in data_arrays(fitted.model, name):
-            dims = fitted.model.variables.layout(title, np.shape(values)) if title else None
-            yield title, values if dims is None else dims.copy(data=values), used
+        for title, values, used, is_index, use, is_sliced in data_arrays(fitted.model, name):
+            if title and not is_sliced:
+                values = fitted.model.variables.layout(title, values.shape).copy(data=values)
+            yield Candidate(title, values, used, is_index, use)
     known = fitted.model.variables.container_values if fitted.model else {}
     for title, array in fitted.fit.group("constant_data").items():
         if title not in known:
             same = set(array.dims) == set(layout.dims)
-            yield title, aligned(array, layout, f"{title} and {name}") if same else array, False
+            yield Candidate(title, aligned(array, layout, f"{title} and {name}") if same else array)
     for dim in layout.dims if layout.ndim > 1 else ():
-        along = xr.DataArray(layout.get_index(dim).astype(str), dims=[dim])
-        yield str(dim), along.broadcast_like(layout.drop_vars(layout.coords)).to_numpy(), False
+        index = layout.get_index(dim)
+        is_time = index.dtype.kind == "M" or (
+            index.dtype.kind in "fiu" and str(dim).lower() in TIME_NAMES
+        )
+        along = xr.DataArray(index if is_time else index.astype(str), dims=[dim])
+        values = along.broadcast_like(layout.drop_vars(layout.coords)).to_numpy()
+        yield Candidate(str(dim), values, is_label=True)
     for key, coord in layout.coords.items():
         # Other unique labels only name the rows.
         if (
@@ -101,7 +136,8 @@ def _candidates(
             or str(key).lower() in TIME_NAMES
             or (coord.ndim == 1 and (not pd.Index(coord.to_numpy()).is_unique))
         ):
-            yield str(key), coord.broadcast_like(layout).transpose(*layout.dims).to_numpy(), False
+            values = coord.broadcast_like(layout).transpose(*layout.dims).to_numpy()
+            yield Candidate(str(key), values, is_label=True)
 
 
 def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
@@ -129,62 +165,96 @@ def _columns(array: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarr
             return
 
 
-def _column_name(fitted: FittedModel, key: bytes) -> str:
-    """Bambi's design matrices have no names, but its data frame does."""
-    if fitted.model is None:
-        return ""
-    from bayescheck.graph.data_arrays import data_frame
-
-    for name, column in data_frame(fitted.model).items():
-        coded = column if column.dtype.kind in "fiub" else column.astype("category").cat.codes
-        covariate = numbered(str(name), coded.to_numpy(), True)
-        if covariate and fingerprint(covariate.values) == key:
-            return str(name)
-    return ""
-
-
 def predictors(fitted: FittedModel, outcome: Outcome) -> list[Covariate]:
-    """The covariates of an outcome, without those that were made from the outcome itself."""
+    """The covariates of an outcome, without row labels and those made from the outcome itself."""
+    return [c for c in readings(fitted, outcome) if c.kind not in ("outcome", "label")]
+
+
+def readings(fitted: FittedModel, outcome: Outcome) -> list[Covariate]:
+    """Every column beside an outcome's tested rows, with its kind."""
     assert outcome.data is not None
-    rows = fitted.restated(outcome.name)
-    if rows and not rows.distribution.event_ndim:
-        return _restated_predictors(fitted, outcome.name, outcome.data, rows)
-    y = outcome.data.to_numpy().ravel()
+    if outcome.name not in fitted.readings:
+        rows = fitted.restated(outcome.name)
+        if rows and not rows.distribution.event_ndim:
+            found = _restated_readings(fitted, outcome.name, outcome.data, rows)
+        else:
+            found = _plain_readings(fitted, outcome.name, outcome.data)
+        fitted.readings[outcome.name] = found
+    return fitted.readings[outcome.name]
+
+
+def _plain_readings(fitted: FittedModel, name: str, data: xr.DataArray) -> list[Covariate]:
+    y = data.to_numpy().ravel()
     present = ~np.isnan(y)
-    found = [c.at(present) for c in covariates(fitted, outcome.name, outcome.data)]
+    found = [c.at(present) for c in covariates(fitted, name, data)]
     copies = [Covariate("", y[present].astype(float))]
-    if fitted.model and (distribution := fitted.model.distribution(outcome.name)).is_censored:
+    if fitted.model and (distribution := fitted.model.distribution(name)).is_censored:
         low, high = (
             b[0].ravel() for b in distribution.bounds({n: v[:1] for n, v in fitted.draws.items()})
         )
-        copies += [Covariate("", (y <= low) - (y >= high).astype(float))]
-    return [
-        c
-        for c in found
-        if np.ptp(c.values) and (c.used or not any(follows(c, copy) for copy in copies))
-    ]
+        copies += [Covariate("", ((y <= low) - (y >= high).astype(float))[present])]
+
+    def is_tied(c: Covariate) -> bool:
+        is_status = len(copies) > 1 and bool(words(c.name) & CENSORING)
+        return not c.used and (is_status or any(_made_from(c, copy) for copy in copies))
+
+    return [_marked(fitted, c, is_tied(c)) for c in found if np.ptp(c.values)]
 
 
-def _restated_predictors(
+def _made_from(covariate: Covariate, source: Covariate) -> bool:
+    """A rising series follows its dates, which are not made from it."""
+    return not covariate.is_time and follows(covariate, source)
+
+
+def _marked(fitted: FittedModel, covariate: Covariate, is_tied: bool) -> Covariate:
+    is_tied = is_tied and covariate.name not in fitted.kinds
+    return replace(covariate, kind="outcome") if is_tied else covariate
+
+
+def _restated_readings(
     fitted: FittedModel, name: str, layout: xr.DataArray, rows: "Restated"
 ) -> list[Covariate]:
     if rows.columns is None:
         found = [c.at(rows.positions) for c in covariates(fitted, name, layout)]
     else:
-        columns = [(title, values, True) for title, values in rows.columns]
-        found = _distinct(fitted, columns, rows.positions.shape)
+        use = f"a column that {name} reads"
+        columns = [Candidate(title, values, True, use=use) for title, values in rows.columns]
+        placed = censored_rows(fitted, layout.to_numpy().ravel(), len(rows.positions))
+        found = _distinct(fitted, columns, placed, rows.positions.shape)
     y = Covariate("", rows.values.astype(float))
     copies = [Covariate("", values.astype(float)) for values in rows.by_outcome]
+    is_survival = bool(rows.borrowed) or rows.events is not None
 
-    def is_free_of_outcome(covariate: Covariate) -> bool:
+    def is_tied(covariate: Covariate) -> bool:
         if any(follows(covariate, copy) for copy in copies + [y] * (not covariate.used)):
-            return False
-        if rows.events is None or not covariate.is_grouping:
             return True
+        if is_survival and not covariate.used:
+            is_duration = covariate.only_in_table and covariate.is_time and covariate.origin is None
+            if words(covariate.name) & CENSORING or (
+                is_duration and words(covariate.name) & DURATIONS
+            ):
+                return True
+        if rows.events is None or not covariate.is_grouping:
+            return False
         # The number of a patient's spells depends on the outcome, which biases their mean.
-        return bool(np.bincount(covariate.distinct[1], rows.events).max() > 1)
+        return bool(np.bincount(covariate.distinct[1], rows.events).max() <= 1)
 
-    return [c.at(rows.order) for c in found if np.ptp(c.values) and is_free_of_outcome(c)]
+    return [_marked(fitted, c, is_tied(c)).at(rows.order) for c in found if np.ptp(c.values)]
+
+
+def check_kind_names(fitted: FittedModel) -> None:
+    """Refuse a kind for a column that does not exist."""
+    known = [] if fitted.data is None else list(fitted.data.columns)
+    for outcome in fitted.outcomes.values() if set(fitted.kinds) - set(known) else ():
+        for one in _candidates(fitted, outcome.name, outcome.points):
+            known += [
+                f"{one.name or one.use}{s}" for s, _ in _columns(one.values, outcome.points.shape)
+            ]
+    if unknown := [name for name in fitted.kinds if name not in known]:
+        raise InputError(
+            f"kinds names {listing(unknown)}, which is not among the columns "
+            f"({listing(dict.fromkeys(known), 12) or 'none'})."
+        )
 
 
 def group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: Any) -> np.ndarray:
@@ -200,14 +270,22 @@ def group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: A
 
 def _group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: Any) -> np.ndarray:
     if isinstance(groups, str):
-        known = {title: array for title, array, _ in _candidates(fitted, name, layout) if title}
+        if (labels := table_labels(fitted, name, groups)) is not None:
+            # A vector that is one term of the likelihood has one label.
+            return _complete(labels[:: max(1, len(labels) // layout.size)])
+        known: dict[str, Any] = {}
+        for one in _candidates(fitted, name, layout):
+            fits = np.shape(known.get(one.name)) == layout.shape
+            known |= {one.name: one.values} if one.name and not fits else {}
         known |= {
             str(key): coord.to_numpy() for key, coord in layout.coords.items() if key not in known
         }
         if groups not in known:
+            names = dict.fromkeys([*(() if fitted.data is None else fitted.data.columns), *known])
             raise InputError(
-                f"groups={groups!r} is not among the data ({listing(known) or 'none'}). "
-                "Pass one label for each observation."
+                f"groups={groups!r} is not among the data of {name} "
+                f"({listing(names, 12) or 'none'}). "
+                "Pass the table as data=, or one label for each observation."
             )
         groups = known[groups]
     if isinstance(groups, xr.DataArray) and set(groups.dims) == set(layout.dims):
@@ -221,6 +299,10 @@ def _group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: 
             f"groups has shape {labels.shape}, but {name} has {layout.shape}. "
             "Give one label for each observation."
         )
+    return np.repeat(_complete(labels).ravel(), layout.size // labels.size)
+
+
+def _complete(labels: np.ndarray) -> np.ndarray:
     if pd.isna(labels).any():
         raise InputError("groups has missing labels. Give every observation a group.")
-    return np.repeat(labels.ravel(), layout.size // labels.size)
+    return labels

@@ -13,10 +13,15 @@ import pandas as pd
 import xarray as xr
 
 from bayescheck.checks.shared.consistency import TRIAL_DRAWS, compare_data, compare_densities
+from bayescheck.checks.shared.table import DataTable, joined
 from bayescheck.common.errors import InputError, Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.text import listing, plural
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
+from bayescheck.data.agreement import Observed
+from bayescheck.data.covariates import Covariate
+from bayescheck.data.kinds import Kinds, check_kinds
+from bayescheck.data.reading import TableLike, read_table
 from bayescheck.fit.inference_data import Fit, FitLike, Names, check_size, chosen
 from bayescheck.fit.outcomes import Outcome, repeated, stored_outcomes
 from bayescheck.graph.draws import Draws, evenly_spaced, take
@@ -51,12 +56,13 @@ class FittedModel:
         fit: FitLike,
         model: "ModelLike | ModelGraph | None" = None,
         thresholds: Thresholds = DEFAULT,
-        data: pd.DataFrame | None = None,
+        data: TableLike | None = None,
+        kinds: Kinds | None = None,
     ) -> None:
         check_thresholds(thresholds)
         if is_model(fit):
             raise InputError("A model was given where the fit belongs. The order is (fit, model).")
-        self.fit, self.thresholds, self.data = Fit(fit), thresholds, data
+        self.fit, self.thresholds = Fit(fit), thresholds
         self.model = None if model is None else open_model(model)
         self._consistency: list[Finding] = []
         self._restated: dict[str, Restated] = {}
@@ -70,6 +76,59 @@ class FittedModel:
             self._consistency, self._verified = compare_densities(
                 self.fit, self.model, self.draws, self.outcomes, has_data
             )
+        self.use_table(data, kinds)
+
+    def use_table(self, data: TableLike | None, kinds: Kinds | None = None) -> None:
+        """Take the user's table, and their kinds for its columns, also from its `attrs`."""
+        self._given = None if data is None else read_table(data)
+        stored = {} if self._given is None else self._given.attrs.get("kinds", {})
+        for given in (stored, {} if kinds is None else kinds):
+            check_kinds(given)
+        self.kinds: Kinds = {**stored, **(kinds or {})}
+        self.readings: dict[str, list[Covariate]] = {}
+        vars(self).pop("table", None)
+        if data is not None:
+            _ = self.table  # A wrong table is refused before any work is done.
+
+    @cached_property
+    def table(self) -> DataTable | None:
+        """The user's table, joined with the one that the model was built from."""
+        own = None
+        if self.model is not None:
+            from bayescheck.graph.data_arrays import own_table
+
+            own = own_table(self.model)
+        if own is None and self._given is None:
+            return None
+        observed = [
+            self._observed(o) for o in self.outcomes.values() if o.points.ndim or o.data is not None
+        ]
+        return joined(self._given, own, observed + self._with_censored(), self.kinds)
+
+    @property
+    def data(self) -> pd.DataFrame | None:
+        """That table's rows and columns."""
+        return None if self.table is None else self.table.frame
+
+    def _observed(self, outcome: Outcome) -> Observed:
+        name, sampled = outcome.name, self.sampled(outcome.name)
+        values = np.full(outcome.points.shape, np.nan) if outcome.data is None else outcome.data
+        if self.model is None:
+            return Observed(name, np.asarray(values))
+        if sampled and sampled.source is not None:
+            unknown = np.full(sampled.elements, np.nan)
+            return Observed(name, self.model.variables.observed.get(name, unknown))
+        from bayescheck.graph.data_arrays import observed_mask
+
+        return Observed(name, np.asarray(values), observed_mask(self.model, name))
+
+    def _with_censored(self) -> list[Observed]:
+        """A table may also hold the rows that a Potential censors, in an order of its own."""
+        return [
+            Observed(f"{name} with its censored rows", np.full(len(rows.positions), np.nan))
+            for name, rows in self._restatements().items()
+            if rows.borrowed
+        ]
 
     @classmethod
     def of(
@@ -77,7 +136,7 @@ class FittedModel:
         fit: "FitLike | FittedModel",
         model: "ModelLike | ModelGraph | None" = None,
         thresholds: Thresholds = DEFAULT,
-        data: pd.DataFrame | None = None,
+        data: TableLike | None = None,
     ) -> "FittedModel":
         """The audit passes its own, which carries its model and thresholds, as the fit."""
         return fit if isinstance(fit, FittedModel) else cls(fit, model, thresholds, data)
