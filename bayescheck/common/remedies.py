@@ -13,6 +13,7 @@ RemedyKind = Literal[
     "hurdle",
     "student_t",
     "skew",
+    "left_skew",
     "mixture",
     "bounded",
     "free_scale",

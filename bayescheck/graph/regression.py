@@ -14,15 +14,18 @@ type Scale = Literal["none", "fixed", "free", "modelled"]
 class Formula:
     """A Bambi model as it was written."""
 
-    main: str
+    response: str
+    terms: Mapping[str, frozenset[str]]
+    """Each summand of the main formula, with the columns that it reads."""
     additionals: tuple[str, ...]
     family: str
-    scale: str
-    """The name of the family's parameter for the spread, if it has one."""
-    terms: Mapping[str, frozenset[str]]
-    """Each term of the main formula, with the columns that it reads."""
-    dtypes: Mapping[str, str]
-    """NumPy's letter for the type of each column of the frame."""
+    """Empty for a family of the user's own."""
+    columns: frozenset[str]
+    """Those of Bambi's frame and of the user's table."""
+
+    def terms_in(self, column: str) -> list[str]:
+        """The summands that read this column and no other."""
+        return [term for term, read in self.terms.items() if read == {column} and "|" not in term]
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Regression:
     link: str = ""
     scale: Scale = "none"
     mean: str = "mu"
-    """The name of the linear predictor, if the model gives it one."""
+    """The name of the distribution's location, if the model gives it one."""
     is_logged: bool = False
     is_positive: bool = False
     """Whether every observed value is above zero."""
@@ -50,10 +53,14 @@ class Regression:
     powers: Mapping[str, str] = field(default_factory=dict)
     """Each column that is a power of another, with that other."""
     splines: frozenset[str] = frozenset()
+    """The columns that enter through a basis of many curves."""
     groups: frozenset[str] = frozenset()
     """The columns whose levels have effects of their own."""
     kinds: Mapping[str, str] = field(default_factory=dict)
     """How each column was read."""
+    dates: frozenset[str] = frozenset()
+    has_table: bool = False
+    """Whether the columns are all that the user has, so that without a time there is none."""
     containers: frozenset[str] = frozenset()
     """The names of the model's `pm.Data`."""
     formula: Formula | None = None
@@ -68,3 +75,18 @@ class Regression:
         """Whether a logarithm of the outcome would be defined, and not be a second one."""
         is_plain = self.support == "real" and self.link in ("", "identity")
         return is_plain and self.is_positive and not self.is_logged
+
+    @property
+    def is_cross_section(self) -> bool:
+        """Whether the table has no time, and the model reads none from the order of the rows."""
+        return self.has_table and "time" not in self.kinds.values() and not self.is_autoregressive
+
+    def is_curved(self, column: str) -> bool:
+        """Whether the model already has a power, a spline or another curve in this column."""
+        degree = self.degrees.get(column, 0)
+        is_transformed = not degree and bool(self.formula and self.formula.terms_in(column))
+        return degree > 1 or is_transformed or column in (*self.splines, *self.powers.values())
+
+    def time_among(self, columns: tuple[str, ...]) -> str:
+        """The one of these columns that is a time, or else the first."""
+        return next((c for c in columns if self.kinds.get(c) == "time"), columns[0])

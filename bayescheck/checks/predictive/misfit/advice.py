@@ -1,74 +1,124 @@
 """Puts a remedy into words. It sees no estimates, so a blinded report can show its advice."""
 
+from bayescheck.checks.predictive.misfit.bambi_lines import bambi_line
+from bayescheck.checks.predictive.misfit.likelihood_advice import likelihood_advice
+from bayescheck.checks.predictive.misfit.pymc_lines import pymc_line
 from bayescheck.common.remedies import Remedy, RemedyKind
+from bayescheck.common.text import listing
 from bayescheck.graph.regression import Regression
 
 # For a remedy without columns.
 GENERAL: dict[RemedyKind, str] = {
-    "negative_binomial": (
-        "Use a negative binomial (a beta-binomial for proportions), or add random effects."
-    ),
-    "free_scale": (
-        "Estimate the noise scale, or widen its prior. An exponential has none: use a Weibull or "
-        "a gamma."
-    ),
-    "narrower": "Estimate the noise scale, or use a narrower likelihood, such as a binomial.",
-    "check_rows": "Check that value. If it is real, use a heavier-tailed likelihood.",
-    "student_t": (
-        "Check the extreme values. If they are real, use a heavier-tailed likelihood such as "
-        "Student-t."
-    ),
-    "skew": "Use a skewed likelihood (log-normal, gamma, skew-normal), or transform the outcome.",
-    "mixture": (
-        "Look for a missing grouping variable; else use a mixture, or a bounded likelihood if the "
-        "values have limits."
-    ),
-    "zero_inflation": (
-        "Use a zero-inflated or hurdle likelihood, or a negative binomial if counts vary too much."
-    ),
-    "hurdle": "Use a hurdle likelihood, or a truncated one if zeros cannot be observed.",
-    "bounded": "Use a likelihood with that bound: log-normal, gamma, beta, truncated or censored.",
-    "modelled_scale": (
-        "Let the noise scale depend on the mean, or model the logarithm of the outcome."
-    ),
     "intercept": "Add an intercept, or widen a prior that holds the level away from the data.",
-    "widen_prior": "Widen the priors on the slopes, or estimate a slope that is fixed.",
-    "link": (
-        "The relation is nonlinear: change the link, add nonlinear terms, or allow for a floor or "
-        "a ceiling."
+    "term": (
+        "Find what the rows are sorted by, and add it as a predictor. If that is time, give it a "
+        "column in the table."
     ),
-    "autoregression": "Add an autoregressive term or a latent trend, or group neighbouring rows.",
-    "step": "Find what changed there, and add a change point or a batch effect.",
-    "trend": "Add a time trend or a random walk.",
-    "season": "Add a seasonal term.",
-    "spatial_field": "Add a spatial field.",
-    "scale_in_time": "Let the noise scale change with time.",
-    "correlated_outcomes": "Model the outcomes jointly, with correlated errors.",
-    "time_varying_effect": "Let the effect change with time.",
-    "rounding": "Model each value as the interval that was rounded to it.",
+    "bend": "The relation is nonlinear: add a spline in a predictor.",
+    "interaction": "Add the product of the predictors that act together.",
+    "group_intercepts": (
+        "Find what neighbouring rows share, such as a subject, a site or a batch, and add a group "
+        "effect for it. If they are in order of time, give the time a column in the table."
+    ),
+    "group_slopes": "Let the slopes vary by group.",
+    "group_predictor": "Add a group-level predictor.",
     "robust_effects": "Give the effects a Student-t or a mixture, or add a group-level predictor.",
-}
-# For a remedy with columns, which fill the braces.
-FOR_COLUMNS: dict[RemedyKind, str] = {
-    "term": "Add the missing term: {0} as a predictor.",
-    "widen_prior": "Give {0} a slope of its own, or widen the prior on that slope.",
-    "bend": "The relation is nonlinear: add a quadratic or a spline in {0}, or change the link.",
-    "interaction": "Add the product of {0} and {1} as a predictor.",
-    "modelled_scale": (
-        "Let the noise scale depend on {0} (with partial pooling, if it is a grouping), or model "
-        "the logarithm of the outcome."
+    "autoregression": (
+        "If the rows are in order of time, add an autoregressive term or a latent trend. If not, "
+        "find what neighbouring rows share, and add a group effect for it."
     ),
-    "group_intercepts": "Add a group effect for {0}, with partial pooling.",
-    "group_slopes": "Let the slope on {1} vary by {0}.",
-    "group_predictor": "Add {0} as a group-level predictor.",
-    "autoregression": "Add an autoregressive term or a latent trend along {0}.",
-    "step": "Find what changed there, and add a change point in {0} or a batch effect.",
-    "trend": "Add a trend or a random walk along {0}.",
+    "step": "Find what changed there, and add a change point or a batch effect.",
+    "trend": (
+        "If the rows are in order of time, add a trend or a random walk. If not, add what they are "
+        "sorted by as a predictor."
+    ),
+    "season": "Add a seasonal term: a sine and a cosine with that period.",
+    "spatial_field": "Add a spatial field, such as a Gaussian process over the places.",
+    "scale_in_time": "Let the noise scale change with time, as in a stochastic volatility model.",
+    "correlated_outcomes": "Model the outcomes jointly, with correlated errors or a shared effect.",
+    "time_varying_effect": "Let the effects change with time.",
+    "rounding": "Model each value as the interval that was rounded to it.",
+    "widen_prior": "Widen the priors on the slopes, or estimate a slope that is fixed.",
+    "narrow_prior": "Narrow the priors to values that are plausible.",
+    "justify_prior": "Say why the prior was chosen, and report the result under another.",
+    "non_centred": "Write the group effects in the non-centred form.",
+    "target_accept": "Sample again with a higher target_accept.",
+    "more_draws": "Sample for longer.",
+    "reparameterise": "Reparameterise the model, and centre and scale its predictors.",
+    "refit": "Refit the model, in place of reweighting its draws.",
+    "temper": "Temper the likelihood with bc.temper.",
+}
+# For a remedy with columns: {first}, {last} and {all} of them, and the one that is a {time}.
+FOR_COLUMNS: dict[RemedyKind, str] = {
+    "term": "Add the missing term: {first} as a predictor.",
+    "widen_prior": "Give {first} a slope of its own, or widen the prior on that slope.",
+    "bend": "The relation is nonlinear: add a quadratic or a spline in {first}.",
+    "interaction": "Add the product of {first} and {last} as a predictor.",
+    "group_intercepts": "Add a group effect for {first}, with partial pooling.",
+    "group_slopes": "Let the slope on {last} vary by {first}.",
+    "group_predictor": "Add {first} as a group-level predictor.",
+    "autoregression": "Add an autoregressive term or a latent trend along {time}.",
+    "step": "Find what changed there, and add a change point in {time} or a batch effect.",
+    "trend": "Add a trend or a random walk along {time}.",
+    "season": "Add a seasonal term in {time}: a sine and a cosine with that period.",
+    "spatial_field": "Add a spatial field, such as a Gaussian process over {all}.",
+    "scale_in_time": "Let the noise scale change along {time}.",
+    "correlated_outcomes": (
+        "Model {name} jointly with {all}, with correlated errors or a shared effect."
+    ),
+    "time_varying_effect": (
+        "Let the effect of {first} change with time: give each period its own slope, or let the "
+        "shape of the hazard depend on {first}."
+    ),
 }
 
 
 def advise(remedy: Remedy, regression: Regression | None = None) -> str:
-    """What to try, for a remedy that `choose_remedy` gave."""
-    if remedy.columns and remedy.kind in FOR_COLUMNS:
-        return FOR_COLUMNS[remedy.kind].format(*remedy.columns)
-    return GENERAL[remedy.kind]
+    """What to try and, where the model is known, the line of Bambi or PyMC to write."""
+    known = regression or Regression(remedy.variable)
+    words = (
+        likelihood_advice(remedy, known) or _beside_terms(remedy, known) or _plain(remedy, known)
+    )
+    if regression is None:
+        return words
+    if regression.formula:
+        line = bambi_line(remedy, regression)
+        return f"{words} In Bambi, with your other arguments: {line}" if line else words
+    line = pymc_line(remedy, regression)
+    return f"{words} In PyMC: {line}" if line else words
+
+
+def _plain(remedy: Remedy, regression: Regression) -> str:
+    columns = remedy.columns
+    if not columns or remedy.kind not in FOR_COLUMNS:
+        return GENERAL[remedy.kind]
+    return FOR_COLUMNS[remedy.kind].format(
+        name=remedy.variable,
+        first=columns[0],
+        last=columns[-1],
+        all=listing(columns),
+        time=regression.time_among(columns),
+    )
+
+
+def _beside_terms(remedy: Remedy, regression: Regression) -> str | None:
+    """The advice where the model already has a term of the kind that would be added."""
+    first = remedy.columns[0] if remedy.columns else ""
+    match remedy.kind:
+        case "autoregression" if regression.is_autoregressive:
+            return (
+                "The model's dependence on the past is too short or too weak: add a further lag "
+                "or a moving-average term, or widen the prior on the lag that it has."
+            )
+        case "bend" if first in regression.splines:
+            return f"The curve in {first} is too stiff: give it more basis functions."
+        case "bend" if regression.is_curved(first):
+            return f"The curve in {first} has the wrong shape: use a spline in its place."
+        case "widen_prior" if first in regression.groups:
+            return (
+                f"The effects of {first} are held too close together: widen the prior on their "
+                "spread, or give them heavier tails."
+            )
+        case "group_intercepts" if regression.kinds.get(first) == "category":
+            return f"Add a group effect for {first}: an intercept for each of its levels."
+    return None

@@ -11,6 +11,7 @@ from bayescheck.checks.predictive.misfit.battery import (
     Test,
 )
 from bayescheck.checks.predictive.misfit.kinds import KINDS
+from bayescheck.checks.predictive.misfit.lone_outlier import deleted_errors, is_lone, worst_row
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest
 from bayescheck.checks.shared.residuals import FEW_DRAWS
 from bayescheck.numerics import discrepancy as stat
@@ -26,10 +27,14 @@ DOMINANT = 2.5
 # Judgements: residuals are winsorised here to measure the skew of their core, and their scale.
 WINSOR_CORE, WINSOR_SCALE = 2, 3
 SHAPE = ("outlier", "skew", "tails", "spread", "group_spread")
+# The patterns that a smooth wave or field leaves along its own columns.
+PATTERNS = ("trend", "curvature", "interaction", "groups", "autocorrelation", "shift", "drift")
+# A judgement: a row with this share of the squared errors distorts the whole fit.
+DISTORTING = 0.2
 
 
 def by_cause(rejections: list[AdjustedTest]) -> list[list[AdjustedTest]]:
-    """Each likely cause, followed by its symptoms. The strongest such family is first."""
+    """Each likely cause, followed by its symptoms. A wild row leads, then the strongest."""
     families: dict[AdjustedTest, list[AdjustedTest]] = {}
     for item in rejections:
         chain = [item]
@@ -41,7 +46,16 @@ def by_cause(rejections: list[AdjustedTest]) -> list[list[AdjustedTest]]:
         family = families.setdefault(root, [root])
         if item is not root:
             family.append(item)
-    return list(families.values())
+    return sorted(families.values(), key=lambda family: not _distorts_the_fit(family[0]))
+
+
+def _distorts_the_fit(item: AdjustedTest) -> bool:
+    """Until such a row is mended, the other findings mean little."""
+    battery = item.subject.battery
+    if item.kind != "outlier" or not is_lone(battery):
+        return False
+    squares = deleted_errors(battery) ** 2
+    return bool(squares[worst_row(battery)] > DISTORTING * squares.sum())
 
 
 def cause_of(family: list[AdjustedTest], rejections: list[AdjustedTest]) -> str:
@@ -61,6 +75,22 @@ def _explains(cause: AdjustedTest, symptom: AdjustedTest) -> bool:
 
 def _explains_within(battery: Battery, cause: Test, symptom: Test) -> bool:
     match cause.kind, symptom.kind:
+        case _, "outlier" if is_lone(battery):
+            return False
+        case "outlier", "tails" | "skew" if is_lone(battery):
+            return True
+        case "outlier", "trend" | "curvature" | "bias" | "spread" if is_lone(battery):
+            return not _pattern_remains(battery, symptom)
+        case "seasonality" | "spatial", "tails":
+            return symptom.z < 0
+        case "seasonality" | "spatial", kind if kind in PATTERNS:
+            return _is_along(cause, symptom) and _could_set_off(cause, symptom)
+        case "volatility", "tails" | "outlier":
+            return symptom.z > 0
+        case "volatility", "spread" | "group_spread":
+            return _is_along(cause, symptom) and _could_set_off(cause, symptom)
+        case "groups" | "shift", "tails":
+            return symptom.z < 0 and _could_set_off(cause, symptom)
         case "outlier", "tails" | "skew" | "dispersion":
             return not _remains_without_outlier(battery, symptom.kind)
         case "tails", "outlier":
@@ -85,6 +115,28 @@ def _explains_within(battery: Battery, cause: Test, symptom: Test) -> bool:
             )
             return not 1 / GROSS_SCALE < ratio < GROSS_SCALE and abs(cause.z) > abs(symptom.z) / 2
     return False
+
+
+def _is_along(cause: Test, symptom: Test) -> bool:
+    """Whether the symptom involves only the cause's columns, the row order or the fitted values."""
+    return set(symptom.columns) <= set(cause.columns)
+
+
+def _could_set_off(cause: Test, symptom: Test) -> bool:
+    return abs(symptom.z) < DOMINANT * abs(cause.z)
+
+
+def _pattern_remains(battery: Battery, test: Test) -> bool:
+    """Whether the other rows show the pattern, once the worst row no longer pulls at the fit."""
+    rest = np.arange(battery.n) != worst_row(battery)
+    errors = deleted_errors(battery)[rest]
+    if not test.against:
+        return False
+    weights = stat.unit(test.against[0].values[rest])
+    if test.kind == "curvature":
+        weights = stat.unit(weights * weights, weights)
+    scores = stat.unit(np.abs(errors) if test.kind == "spread" else errors)
+    return bool(np.sign(test.z) * (scores @ weights) * np.sqrt(len(errors)) > CLEAR)
 
 
 def _data_residuals(battery: Battery, scaled: bool = True) -> np.ndarray:
