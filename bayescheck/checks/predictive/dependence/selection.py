@@ -1,34 +1,57 @@
 """Chooses the tests for dependence that the columns allow."""
 
+import itertools
 from collections.abc import Sequence
 
-import xarray as xr
-
-from bayescheck.checks.predictive.dependence.serial import MIN_SERIES, sequence, serial_tests
+from bayescheck.checks.predictive.dependence.outcomes import (
+    Variable,
+    between_columns,
+    between_variables,
+)
+from bayescheck.checks.predictive.dependence.seasons import season_tests
+from bayescheck.checks.predictive.dependence.serial import serial_tests
+from bayescheck.checks.predictive.dependence.series import MIN_SERIES, weighted_series, whole_series
+from bayescheck.checks.predictive.dependence.spatial import spatial_tests
+from bayescheck.checks.predictive.dependence.volatility import volatility_tests
 from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.tests import ORDER, Kind, Test
 from bayescheck.common.findings import Finding
 
+# Each kind has one test for each variable, which has already allowed for its own search.
 DEPENDENCE_KINDS = {
-    "autocorrelation": Kind(1, ORDER),
-    "shift": Kind(1, ORDER),
-    "drift": Kind(0.8, ORDER),
+    "autocorrelation": Kind(1.1, ORDER),
+    "shift": Kind(1.1, ORDER),
+    "drift": Kind(0.9, ORDER),
+    "seasonality": Kind(1, ORDER),
+    "volatility": Kind(0.6, ORDER),
+    "spatial": Kind(2, "the places of the data"),
+    "correlation": Kind(1.5, "the link between the outcomes"),
 }
 
 
 def dependence_tests(battery: Battery) -> list[Test]:
     """The tests within one variable."""
-    return list(serial_tests(battery))
+    if battery.n < MIN_SERIES:
+        return []
+    tests = spatial_tests(battery)
+    if whole := whole_series(battery):
+        weighted = weighted_series(whole)
+        for along in (serial_tests, season_tests, volatility_tests):
+            tests += along(whole, weighted)
+    return tests
 
 
-def across_outcomes(variables: Sequence[tuple[str, xr.DataArray, Battery]]) -> list[list[Test]]:
-    """For each variable, with its name and layout, the tests that involve the others."""
-    return [[] for _ in variables]
+def across_outcomes(variables: Sequence[Variable]) -> list[list[Test]]:
+    """For each variable, with its name and layout, the tests between outcomes."""
+    tests = [between_columns(layout, battery) for _, layout, battery in variables]
+    for i, j in itertools.combinations(range(len(variables)), 2):
+        tests[i] += between_variables(variables[i], variables[j])
+    return tests
 
 
 def untested_dependence(name: str, battery: Battery) -> list[Finding]:
     """A skipped finding if the rows are sorted by outcome."""
-    if battery.n < MIN_SERIES or sequence(battery) is not None:
+    if battery.n < MIN_SERIES or whole_series(battery) is not None:
         return []
     message = f"The rows of {name} are sorted by outcome, so their order was not tested."
     advice = "Keep the rows in the order of collection, or add a time coordinate."

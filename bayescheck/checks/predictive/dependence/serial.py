@@ -1,57 +1,123 @@
-"""Tests for dependence along time."""
+"""Tests for dependence along time: autocorrelation, a shift and a drift."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from bayescheck.checks.predictive.misfit.battery import Battery
-from bayescheck.checks.predictive.misfit.tests import ROW_ORDER, Test
-from bayescheck.data.covariates import Covariate
+from bayescheck.checks.predictive.dependence.candidates import (
+    Shown,
+    best_of,
+    binned_chart,
+    pair_chart,
+    pair_test,
+    typical,
+)
+from bayescheck.checks.predictive.dependence.series import MIN_LENGTH, Series
+from bayescheck.checks.predictive.misfit.tests import Test
+from bayescheck.common.charts import Chart
+from bayescheck.common.text import number
 from bayescheck.numerics import discrepancy as stat
 
-# A judgement: the shortest series whose order is tested.
-MIN_SERIES = 12
-# Rows sorted within groups share a group with their neighbour half the time, even in pairs.
-MIN_SAME_GROUP = 0.45
-# A judgement: a covariate orders the rows if its steps have a mean sign above this.
-MONOTONE = 0.9
 
-
-def sequence(battery: Battery) -> Covariate | None:
-    """When each observation was made, or None if the table was sorted by its outcome."""
-    for covariate in battery.covariates:
-        if covariate.is_time and len(covariate.distinct[0]) == battery.n:
-            return covariate
-    if battery.n < MIN_SERIES or _sorted_by_outcome(battery.y, battery.covariates):
-        return None
-    rows = battery.residuals.positions
-    if (
-        len(battery.shape) == 2 and battery.shape[0] > battery.shape[1]
-    ):  # Series run down the columns.
-        rows = rows % battery.shape[1] * battery.shape[0] + rows // battery.shape[1]
-    return Covariate(ROW_ORDER, rows.astype(float))
-
-
-def serial_tests(battery: Battery) -> Iterator[Test]:
+def serial_tests(whole: Series, weighted: list[tuple[Series, float]]) -> Iterator[Test]:
     """Tests along time, or along the rows."""
-    if battery.n < MIN_SERIES or (times := sequence(battery)) is None:
-        return
-    z = battery.z[:, np.argsort(times.values)]
-    yield battery.of_scores("autocorrelation", stat.lag(z), times, sides=battery.sides)
-    yield battery.of_scores("shift", stat.shift(z), times, sides=1)
-    yield battery.of_mean("drift", stat.unit(stat.midranks(times.values)), times)
+    yield from best_of((_autocorrelation(series), weight) for series, weight in weighted)
+    if whole.is_long:
+        yield _shift(whole)
+    if len(whole.times) >= MIN_LENGTH:
+        yield _drift(whole)
 
 
-def _sorted_by_outcome(y: np.ndarray, covariates: list[Covariate]) -> bool:
-    """Sorted outright or within groups, unless a covariate accounts for the order."""
-    steps = np.sign(np.diff(y))
-    for within in [np.ones(len(steps), bool)] + [np.diff(c.values) == 0 for c in covariates]:
-        if (
-            within.mean() > MIN_SAME_GROUP
-            and abs(steps[within].sum()) == np.count_nonzero(steps[within]) > 0
-        ):
-            return True
-    ordering = any(abs(np.sign(np.diff(c.values)).mean()) > MONOTONE for c in covariates)
-    # The sum of the signs of n independent steps has a variance of about n / 3.
-    lopsided = abs(steps.sum()) > max(np.count_nonzero(steps) / 2, 3 * np.sqrt(len(y) / 3))
-    return bool(lopsided) and not ordering
+def _autocorrelation(series: Series) -> Test:
+    """Each series is centred, so groups that differ only in level are not blamed on time."""
+    battery, pairs = series.battery, series.near()
+    test = pair_test(
+        battery, "autocorrelation", series.z, pairs, *series.against, sides=battery.sides
+    )
+    values = pairs.centred(typical(battery, series.z))
+    correlation = pairs.correlation(values)
+    # Centring a short series makes even independent neighbours correlate negatively.
+    expected = -(series.blocks[-1] + 1) / len(pairs.first)
+    chance = f", where chance gives {expected:.2f}" if series.groups else ""
+
+    def words(name: str, _: object) -> str:
+        return (
+            f"Autocorrelation {series.where}: neighbouring residuals of {name} have a "
+            f"correlation of {correlation:.2f}{chance}."
+        )
+
+    def picture(name: str) -> Chart:
+        title, ends = f"Neighbours {series.where}: {name}", values[[pairs.first, pairs.second]]
+        return pair_chart(title, "residual", "next residual", *ends)
+
+    size = abs(test.z) / np.sqrt(battery.n)
+    return replace(test, evidence=Shown(size, "autoregression", words, picture))
+
+
+def change_point(values: np.ndarray) -> int:
+    """The first position after the likeliest step in the mean."""
+    edge = stat.trimmed_rows(len(values))
+    return edge + 1 + int(np.abs(stat.shift_profile(values[None])[0, edge:-edge]).argmax())
+
+
+def start_of(series: Series, cell: int, label: Callable[[int], str]) -> str:
+    """A cell's time, or its row's label if there are no times."""
+    return (
+        series.moment(cell) if series.time.is_time else label(int(np.argmax(series.cells == cell)))
+    )
+
+
+def time_chart(series: Series, title: str, ylabel: str, values: np.ndarray) -> Chart:
+    """Each row's value against its time."""
+    time = series.time
+    xlabel = time.name if time.origin is None else f"{time.name}, in days from {time.origin.date()}"
+    return binned_chart(title, xlabel, ylabel, time.values, values)
+
+
+def _shift(whole: Series) -> Test:
+    battery = whole.battery
+    test = battery.of_scores("shift", stat.shift(whole.z), *whole.against, sides=1)
+
+    def words(name: str, label: Callable[[int], str]) -> str:
+        at, errors = change_point(typical(battery, whole.z)), battery.y - battery.predicted
+        step = errors[whole.cells >= at].mean() - errors[whole.cells < at].mean()
+        return (
+            f"Shift {whole.where}: from about {start_of(whole, at, label)} on, {name} moves by "
+            f"{'+' * int(step > 0)}{number(float(step))} against its predictions."
+        )
+
+    return replace(test, evidence=Shown(_size(whole, test), "step", words, _residual_chart(whole)))
+
+
+def _drift(whole: Series) -> Test:
+    battery, ranks = whole.battery, stat.midranks(whole.time.values)
+    test = battery.of_mean("drift", stat.unit(ranks), *whole.against)
+
+    def words(name: str, _: object) -> str:
+        errors, (early, late) = battery.y - battery.predicted, thirds(whole)
+        first, last = (number(float(errors[rows].mean())) for rows in (early, late))
+        return (
+            f"Drift {whole.where}: {name} minus its prediction is about {first} in the first "
+            f"third and {last} in the last."
+        )
+
+    return replace(test, evidence=Shown(_size(whole, test), "trend", words, _residual_chart(whole)))
+
+
+def thirds(whole: Series) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are in the first third of the times, and which in the last."""
+    count = len(whole.times)
+    third = max(count // 3, 1)
+    return whole.cells < third, whole.cells >= count - third
+
+
+def _size(whole: Series, test: Test) -> float:
+    battery = whole.battery
+    return abs(test.z) / np.sqrt(battery.rare.effective_rows if battery.rare else battery.n)
+
+
+def _residual_chart(whole: Series) -> Callable[[str], Chart]:
+    return lambda name: time_chart(
+        whole, f"{name} against {whole.time.name}", "residual", whole.battery.residuals.typical
+    )
