@@ -27,6 +27,13 @@ class Rounding:
     is_rounded: np.ndarray
     """False at a point mass of the model, such as a censoring bound."""
 
+    def narrowed(self, replicates: np.ndarray, means: np.ndarray, factor: float) -> np.ndarray:
+        """Unbounded replicates without the rounding error that their fitted scale includes.
+
+        Counting those that round to a value would otherwise add that error a second time.
+        """
+        return means + (replicates - means) / factor if self.is_rounded.all() else replicates
+
 
 def rounding_in_model(distribution: "Distribution", draws: Draws) -> Rounding | None:
     """The grid that the observed values of a continuous distribution lie on, if any."""

@@ -128,13 +128,18 @@ def _given_draws(
     blocks = distribution.expressions.blocks(work, draws, seed)
     z, widths, replicates, means, *zeros = gathered(blocks)
     _check_finite(z, distribution.name)
-    if directions(distribution, take(draws, slice(1))) is not None:
+    if is_angle := directions(distribution, take(draws, slice(1))) is not None:
         means = around_mean(means.ravel()).reshape(means.shape)
     width = coarseness(widths[:, rounding.is_rounded]) if rounding and is_spread else 0.0
+    if rounding and width:
+        factor = sheppard_factor(z, width)
+        z = np.clip(z * factor, -MAX_RESIDUAL, MAX_RESIDUAL)
+        if not is_angle and (distribution.is_normal or replicates.min() < 0):
+            replicates = rounding.narrowed(replicates, means, factor)
     return Residuals(
         y,
         np.arange(len(y)),
-        np.clip(z * sheppard_factor(z, width), -MAX_RESIDUAL, MAX_RESIDUAL) if width else z,
+        z,
         replicates,
         fitted=means,
         zero_probabilities=next(iter(zeros), None),
@@ -235,7 +240,11 @@ def _pooled(fitted: FittedModel, outcome: Outcome, y: np.ndarray, seed: int) -> 
     stacked[0], width = _unrounded(stacked[0], stacked[1:], rounding)
     parts = spans(len(positions), 2**17 // len(stacked))
     z = np.hstack(list(threaded(lambda part: pooled_scores(stacked[:, part]), parts)))
-    z[0] *= sheppard_factor(z[0], width)
+    if rounding:
+        factor = sheppard_factor(z[0], width)
+        z[0] *= factor
+        if stacked[1:].min() < 0:
+            stacked[1:] = rounding.narrowed(stacked[1:], stacked[1:].mean(axis=0), factor)
     sizes = (array.size // fitted.fit.n_draws for array in fitted.fit.posterior.values())
     n_parameters = fitted.model.space.size if fitted.model else sum(sizes) or np.inf
     overparameterised = bool(n_parameters > MAX_OVERFIT_Z * np.sqrt(2 * len(positions)))

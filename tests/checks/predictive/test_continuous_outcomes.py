@@ -151,9 +151,11 @@ def test_rounding_without_covariates_leaves_the_transforms_uniform():
     assert alarms(bc.misfit(*case)) == []
 
 
-def test_a_short_scale_piles_values_at_its_ends_without_an_alarm():
-    x, noise = np.random.default_rng(0).normal(size=(2, 150))
-    assert alarms(bc.misfit(*regression(x, np.round(0.65 * noise)))) == []
+def test_a_short_scale_piles_values_at_zero_and_its_ends_without_an_alarm():
+    x, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    for stored in (False, True):
+        result = bc.misfit(*regression(x, np.round(0.3 * x + 0.65 * noise), stored))
+        assert not {"predictive.zeros", "predictive.bounds"} & set(alarms(result))
 
 
 def test_point_masses_in_rounded_values_are_caught():
