@@ -13,10 +13,13 @@ from bayescheck.checks.shared.covariates import predictors
 from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.checks.shared.residuals import Residuals
 from bayescheck.checks.shared.residuals import residuals as residuals_by_draw
+from bayescheck.checks.shared.table_columns import censored_rows, table_rows
 from bayescheck.common.charts import Chart
 from bayescheck.common.errors import InputError
 from bayescheck.common.result import Result
+from bayescheck.common.tables import Table
 from bayescheck.data.covariates import Covariate
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.fit.outcomes import Outcome
 from bayescheck.graph.opening import ModelLike
@@ -47,6 +50,17 @@ class QuantileResiduals(Result):
     title = "Quantile residuals"
 
     variable: str
+
+    def shown_table(self) -> Table:
+        """Give the table as it is displayed.
+
+        Returns
+        -------
+        Table
+            The residuals with the observed and fitted values, largest first.
+        """
+        own = self.table[["residual", "observed", "fitted"]]
+        return Table.of(own.sort_values("residual", key=np.abs, ascending=False))
 
     def plot(self, against: str = "fitted") -> "Figure":
         """Draw the residuals against one column, with their local means.
@@ -91,7 +105,7 @@ def residuals(
     fit: FitLike,
     model: ModelLike | None = None,
     *,
-    data: pd.DataFrame | None = None,
+    data: TableLike | None = None,
     var_name: str | None = None,
     seed: int = SEED,
 ) -> QuantileResiduals:
@@ -107,7 +121,7 @@ def residuals(
         The posterior draws.
     model : pymc.Model or bambi.Model, optional
         The fitted model. Without it, the fit must store its data and posterior predictive draws.
-    data : pandas.DataFrame, optional
+    data : pandas.DataFrame or path, optional
         A row for each observation. The result keeps its index and its columns; one that is
         called `residual`, `observed` or `fitted` gets the suffix `_data`.
     var_name : str, optional
@@ -192,22 +206,14 @@ def _joined(own: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
 def _table_rows(fitted: FittedModel, outcome: Outcome, elements: np.ndarray) -> np.ndarray | None:
     """The table's row for each of these elements of the outcome, if the table has them all."""
     assert outcome.data is not None
-    if fitted.data is None or elements.max() >= outcome.data.size:
-        return None
-    shape, sampled = outcome.data.shape, fitted.sampled(outcome.name)
-    if sampled and sampled.source is not None:
-        shape, elements = sampled.elements, sampled.source[elements // outcome.data[0].size]
-    elif fitted.model is not None:
-        from bayescheck.graph.data_arrays import observed_mask
-
-        if (mask := observed_mask(fitted.model, outcome.name)) is not None and mask.shape[:1] == (
-            len(fitted.data),
-        ):
-            shape, elements = mask.shape, np.flatnonzero(mask)[elements]
-    size = int(np.prod(shape))
-    if len(fitted.data) not in (size, *shape[:1]):
-        return None
-    return elements // (size // len(fitted.data))
+    restated, sampled = fitted.restated(outcome.name), fitted.sampled(outcome.name)
+    if restated and restated.borrowed:
+        rows = censored_rows(fitted, outcome.data.to_numpy().ravel(), len(restated.positions))
+    else:
+        rows = table_rows(fitted, outcome.name)
+    if rows is not None and sampled and sampled.source is not None:
+        rows = rows.reshape(int(np.prod(sampled.elements)), -1)[sampled.source].ravel()
+    return None if rows is None else rows[elements]
 
 
 def _decoded(covariate: Covariate) -> np.ndarray:

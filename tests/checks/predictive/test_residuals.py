@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from families import FAMILIES
-from fits import Regression, line, normal_mean
+from fits import Regression, line, normal_mean, tree
 from scipy import stats
 
 import bayescheck as bc
@@ -64,3 +65,31 @@ def test_plots_show_levels_and_dates(found):
 def test_an_unknown_column_gets_the_choices(found):
     with pytest.raises(bc.InputError, match=r"'age' is not one of: residual, .*arm, date"):
         found[0].plot(against="age")
+
+
+def test_a_missing_value_keeps_its_row_and_a_matrix_repeats_it():
+    rng = np.random.default_rng(0)
+    y, table = rng.normal(size=(30, 2)), pd.DataFrame({"row": np.arange(30) * 3.5})
+    fit = normal_mean(y[:, 0])[0]
+    fit["observed_data"]["y"][4] = np.nan
+    found = bc.residuals(fit, data=table).table
+    assert found.index[found["residual"].isna()].tolist() == [4]
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), 1, observed=y)
+    fit = tree(posterior={"mu": rng.normal(y.mean(), 61**-0.5, 400)})
+    found = bc.residuals(fit, model, data=table).table
+    assert found.loc[7, "observed"].tolist() == y[7].tolist()
+    assert found.loc[7, "row"].tolist() == [24.5, 24.5]
+
+
+def test_rows_that_a_potential_censors_return_to_their_places():
+    rng = np.random.default_rng(0)
+    times, ends = rng.exponential(size=(2, 80))
+    y, event = np.minimum(times, ends), times < ends
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 1, 1)
+        pm.Exponential("y", rate, observed=y[event])
+        pm.Potential("censored", pm.logccdf(pm.Exponential.dist(rate), y[~event]))
+    fit = tree(posterior={"rate": rng.gamma(1 + event.sum(), 1 / (1 + y.sum()), 400)})
+    found = bc.residuals(fit, model, data=pd.DataFrame({"y": y, "event": event})).table
+    assert found["observed"].tolist() == found["y"].tolist()

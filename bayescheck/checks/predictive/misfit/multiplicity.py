@@ -1,5 +1,6 @@
 """Adjusts each test's p-value for all the others."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,9 +17,9 @@ MAX_OF_A_KIND = 3
 # A judgement: a term is seldom needed without its main effects, so a bend, product or varying
 # slope has this weight for each of its covariates that the model does not use.
 HEREDITY, HIGHER_ORDER = 0.4, ("curvature", "interaction", "group_slopes")
-# A judgement: for a group that is only in the table, the tests of slopes and spread get this
-# part of their kind's share. Most such groups are unrelated, and the rest differ in level too.
-BESIDE_LEVELS = 0.1
+# Judgements: groups that are only in the table have shares of their own, for their levels and for
+# each other kind of test. Most such groups are unrelated, and the rest differ in level too.
+CLUSTERS_SHARE, BESIDE_CLUSTERS_SHARE = 1.5, 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +67,15 @@ def _bonferroni(tests: list[tuple[Subject, Test]], optional: bool) -> Iterable[A
 
 
 def _share(kind: str, is_table_group: bool) -> float:
-    return KINDS[kind].share * (BESIDE_LEVELS if is_table_group and kind != "groups" else 1)
+    if not is_table_group:
+        return KINDS[kind].share
+    return CLUSTERS_SHARE if kind == "groups" else BESIDE_CLUSTERS_SHARE
 
 
 def _weight(test: Test) -> float:
+    if test.kind == "groups" and _is_table_group(test):
+        # The more levels, the likelier that they are units which were measured repeatedly.
+        return math.log1p(len(test.against[0].distinct[0]))
     if test.kind not in HIGHER_ORDER:
         return 1.0
     return HEREDITY ** sum(not covariate.used for covariate in test.against)
