@@ -85,6 +85,34 @@ def test_groups_that_differ_in_one_category_are_found():
     assert "town is 5" in found.message
 
 
+def test_small_groups_with_uneven_chances_raise_no_alarm():
+    group, x = np.arange(60) % 6, np.zeros(60)
+    x[0], y = 7, np.zeros(60, int)
+    # One row of the first group is nearly sure of category 1, and three others take it by chance.
+    y[[0, 6, 12, 18, 1, 2]], y[42:] = 1, 2
+    with pm.Model() as model:
+        pm.Data("town", group)
+        utility = (
+            np.outer(x, [0, 1, 0]) + np.array([0, -2.6, -1]) + pm.Normal("a", 0, 0.01, shape=3)
+        )
+        pm.Categorical("y", logit_p=utility, observed=y)
+    fit = tree(posterior={"a": np.random.default_rng(0).normal(0, 0.01, (1000, 3))})
+    assert bc.misfit(fit, model).table.query("test == 'groups'")["z"].max() < 2
+
+
+def test_the_tables_column_for_the_outcome_names_the_categories():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = choose(np.outer(x, [0, 1, 0]), rng)
+    with pm.Model() as model:
+        pm.Categorical("y", pm.Dirichlet("p", np.ones(3)), observed=y)
+    fit = tree(posterior={"p": rng.dirichlet(1 + np.bincount(y), 1000)})
+    result = bc.misfit(fit, model, data=pd.DataFrame({"mode": MODES[[2, 0, 1]][y], "income": x}))
+    assert not alarms(result)
+    assert "y is bus" in coded(result, "trend")[0].message
+    assert "mode" not in set(result.table["against"])
+
+
 def test_sorting_by_category_or_storing_its_dummy_is_no_fault():
     raw = np.sort(np.random.default_rng(2).choice(3, 300, p=[0.2, 0.5, 0.3]))
     assert not alarms(bc.misfit(*shares_only(raw, is_car=1.0 * (raw == 1))))

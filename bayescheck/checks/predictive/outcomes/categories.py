@@ -7,13 +7,15 @@ import pandas as pd
 from scipy import special
 
 from bayescheck.checks.predictive.misfit.battery import Battery
-from bayescheck.checks.predictive.misfit.rare import RareEvents
+from bayescheck.checks.predictive.misfit.rare import RARE, RareEvents
 from bayescheck.checks.shared.covariates import predictors
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.checks.shared.residuals import MAX_RESIDUAL, Residuals, some_draws
 from bayescheck.data.covariates import Covariate
 from bayescheck.fit.outcomes import Outcome
 from bayescheck.graph.draws import take
+from bayescheck.numerics.discrepancy import group_sums
+from bayescheck.numerics.events import Events
 
 # Two categories are a binary outcome, which has no order to depend on.
 MIN_CATEGORIES = 3
@@ -37,6 +39,19 @@ class Categories:
     def by_frequency(self) -> np.ndarray:
         """The categories, commonest first, in an order that does not depend on their codes."""
         return np.lexsort((-self.chances.sum(axis=(0, 1)), -self.counts))
+
+
+class CategoryEvents(RareEvents):
+    """Score tests lose nothing to the random breaking of ties, whatever the category's share."""
+
+    def between(self, codes: np.ndarray) -> tuple[float, bool] | None:
+        """The test between groups for a rare category. Quantile residuals serve for the others."""
+        if self.effective_rows >= RARE * len(codes):
+            return None
+        # Equal chances within a group bound its count's tails from above (Hoeffding, 1956).
+        even = (group_sums(self._events.chances, codes) / np.bincount(codes))[:, codes]
+        z, informative = Events(self._events.happened, even).between(codes)
+        return z, informative and self._has_power
 
 
 class CategoryBattery(Battery):
@@ -63,9 +78,8 @@ class CategoryBattery(Battery):
             zero_probabilities=1 - p,
         )
         super().__init__(found, covariates, shape)
-        # Score tests lose nothing to the random breaking of ties, whatever the category's share.
         self.chance = p.mean(axis=0)
-        self.rare = RareEvents(found, p, max(float(4 * self.chance @ (1 - self.chance)), 1))
+        self.rare = CategoryEvents(found, p, max(float(4 * self.chance @ (1 - self.chance)), 1))
 
 
 def unordered(fitted: FittedModel, outcome: Outcome) -> Categories | None:

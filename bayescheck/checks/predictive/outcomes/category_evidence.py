@@ -8,7 +8,7 @@ import numpy as np
 from bayescheck.checks.predictive.misfit.tests import Evidence, Test
 from bayescheck.common.charts import Chart, mark
 from bayescheck.common.remedies import RemedyKind
-from bayescheck.common.text import number
+from bayescheck.common.text import number, plural
 from bayescheck.numerics import discrepancy as stat
 
 # A judgement of what a reader can take in: the bins of a chart, and the parts in a message.
@@ -20,9 +20,6 @@ REMEDIES: dict[str, RemedyKind] = {
     "interaction": "interaction",
     "groups": "group_intercepts",
     "group_slopes": "group_slopes",
-    "autocorrelation": "autoregression",
-    "shift": "step",
-    "drift": "trend",
 }
 FAULTS = {
     "trend": "changes with {0} in a way that the model misses",
@@ -31,7 +28,6 @@ FAULTS = {
     "interaction": "depends on {0} and {1} together",
     "groups": "differs by {0} more than the model allows",
     "group_slopes": "has a slope on {1} that differs by {0}",
-    "autocorrelation": "depends on the neighbouring rows along {0}",
 }
 
 
@@ -62,13 +58,13 @@ class Shares:
         if not against:
             return f"{what} in {self._tally(slice(None))}."
         fault = FAULTS.get(kind, FAULTS["trend"]).format(*(c.name for c in against))
-        if kind in ("group_slopes", "autocorrelation"):
+        if kind == "group_slopes":
             return f"The chance that {what} {fault}."
         return f"The chance that {what} {fault}: {'; '.join(self._where())}."
 
     def _tally(self, rows: np.ndarray | slice) -> str:
         found, expected = self.happened[rows].sum(), self.chance[rows].sum()
-        return f"{found:,.0f} cases against {number(expected)} expected"
+        return f"{plural(found, 'case')} against {number(expected)} expected"
 
     def _where(self) -> list[str]:
         covariate, (title, x) = self.test.against[0], self._axis()

@@ -129,9 +129,7 @@ def rootogram(name: str, y: np.ndarray, replicates: np.ndarray) -> Chart:
         mark("hline", y=0, tone="guide"),
     ]
     caption = "Healthy: the bars end inside the band. Above it, a count is too common."
-    return Chart(
-        f"Rootogram: {name}", caption, xlabel, "root of observed less root of expected", marks
-    )
+    return Chart(f"Rootogram: {name}", caption, xlabel, "√observed - √expected", marks)
 
 
 def frequencies(categories: Categories, name: str) -> Chart:
