@@ -9,7 +9,7 @@ import pandas as pd
 from bayescheck.common.errors import InputError
 from bayescheck.common.text import listing, plural
 from bayescheck.data.covariates import FEW_LEVELS, Covariate, follows, numbered
-from bayescheck.data.matching import is_linear, is_recoding
+from bayescheck.data.matching import by_level, is_linear, is_recoding
 
 # A judgement: a column with the outcome's name and this rank correlation with it is what the
 # outcome was made from, as a count is for a rate.
@@ -62,21 +62,21 @@ def outcome_columns(
         needs = listing(f"{o.name} has {o.lengths[0]:,}" for o in outcomes)
         raise InputError(
             f"The table has {plural(len(table), 'row')}, but {needs}. Give a row for each "
-            "observation, in the model's order, without totals, notes or rows that it left out."
+            "observation, in the model's order, without rows of totals, units or notes."
         )
     found: set[str] = set()
     columns = [c for name in table if (c := numbered(name, table[name], False)) is not None]
     for outcome in outcomes:
         for y in (own := outcome.columns(len(table))):
             pairs = [_paired(c, y, table[c.name].notna().to_numpy()) for c in columns]
-            pairs = [(c, paired) for c, paired in pairs if min(_n_levels(c), _n_levels(paired)) > 1]
+            pairs = [pair for pair in pairs if min(map(_n_levels, pair)) > 1]
             copies = {c.name for c, paired in pairs if _restates(c, paired)}
             found |= copies
             for column, paired in pairs:
                 is_named = len(own) == 1 and _has_name(column, outcome)
                 if not copies and column.name not in exempt:
                     _check_agrees(column, paired, outcome.name, is_named)
-                if is_named and not copies:
+                if is_named and _is_source(column, paired):
                     found.add(column.name)
     return found
 
@@ -107,6 +107,16 @@ def _restates(column: Covariate, y: Covariate) -> bool:
     return follows(column, y) or follows(y, column)
 
 
+def _merges_levels(column: Covariate, y: Covariate) -> bool:
+    return _n_levels(column) <= len(y.values) / 2 and by_level(y, column) is not None
+
+
+def _is_source(column: Covariate, y: Covariate) -> bool:
+    """Whether the outcome could have been made from the column."""
+    ranks = [pd.Series(c.values).rank() for c in (column, y)]
+    return _merges_levels(column, y) or abs(ranks[0].corr(ranks[1])) >= RELATED
+
+
 def is_reordered(column: Covariate, array: Covariate) -> bool:
     """Whether both hold the same values, in different orders."""
     same = np.allclose(np.sort(column.values), np.sort(array.values), 1e-6, 0)
@@ -129,8 +139,7 @@ def _check_agrees(column: Covariate, y: Covariate, name: str, is_named: bool) ->
     if not is_named:
         return
     differ = ~np.isclose(column.values, y.values, 1e-6, 0)
-    ranks = [pd.Series(c.values).rank() for c in (column, y)]
-    if differ.mean() < 1 / 2 or abs(ranks[0].corr(ranks[1])) < RELATED:
+    if not _merges_levels(column, y) and (differ.mean() < 1 / 2 or not _is_source(column, y)):
         raise InputError(
             f"The table's column {column.name} disagrees with the model's {name} in "
             f"{plural(int(differ.sum()), 'row')}, and is no transform or recoding of it. Give the "

@@ -39,6 +39,12 @@ class Covariate:
         """The sorted distinct values, and each element's position among them."""
         return np.unique(self.values, return_inverse=True)
 
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """The values, centred and of length one."""
+        centred = self.values - self.values.mean()
+        return centred / np.linalg.norm(centred)
+
     @property
     def is_grouping(self) -> bool:
         """Whether it divides the elements into three or more groups, of two or more on average."""

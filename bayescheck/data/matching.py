@@ -22,18 +22,19 @@ TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def is_linear(first: np.ndarray, second: np.ndarray, tolerance: float = ROUNDING) -> bool:
+def is_linear(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether one is a shifted and scaled copy of the other."""
     with np.errstate(all="ignore"):
         a, b = first - first.mean(), second - second.mean()
-        return bool(abs(a @ b) / np.sqrt((a @ a) * (b @ b)) > 1 - tolerance)
+        return bool(abs(a @ b) / np.sqrt((a @ a) * (b @ b)) > 1 - ROUNDING)
 
 
 def is_copy(array: Covariate, column: Covariate) -> bool:
     """Whether the array is the column in other units."""
-    if column.origin is None:
-        return is_linear(array.values, column.values)
-    return is_linear(array.values, column.values, CALENDAR) and follows(array, column)
+    gap = 1 - abs(array.direction @ column.direction)
+    return gap < ROUNDING or (
+        column.origin is not None and gap < CALENDAR and follows(array, column)
+    )
 
 
 def partition(column: Covariate) -> bytes:

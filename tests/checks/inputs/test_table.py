@@ -187,3 +187,29 @@ def test_the_audit_names_a_group_that_is_only_in_the_table(tmp_path):
     )
     with pytest.raises(InputError, match="clinc"):
         bc.audit(fit, model, "quick", data=data, kinds={"clinc": "group"})
+
+
+def test_a_recoded_or_derived_outcome_is_no_disagreement(table):
+    merged = read(normal(1.0 * (table.arm == "b")), table.assign(y=table.arm).drop(columns="arm"))
+    rate = read(normal(table.y / table.x), table)
+    assert "y" not in merged and "y" not in rate and "age" in merged
+
+
+def test_a_follow_up_time_and_its_indicator_are_no_covariates(table):
+    time, event = table.x.to_numpy(), (table.y > 0).to_numpy()
+    with pm.Model() as model:
+        pm.Data("time", time)
+        lifetime = pm.Exponential.dist(pm.HalfNormal("rate"))
+        pm.Censored("y", lifetime, None, np.where(event, np.inf, time), observed=time)
+    data = pd.DataFrame({"days": time * 365, "alive": ~event, "age": table.age})
+    assert list(read(model)) == [] and list(read(model, data)) == ["age"]
+
+
+def test_a_blinded_report_shows_only_names_and_kinds():
+    fit, model = straight_line()
+    data = pd.DataFrame({"dose": line(100)[0][:, 1]})
+    report = bc.audit(
+        bc.blind(fit, ["a", "b"], "a long passphrase", model), None, "quick", data=data
+    )
+    (section,) = (s for s in report.sections if s.key == "columns")
+    assert [list(row) for row in section.table.rows] == [["dose", "measurement", "yes", "yes"]]
