@@ -85,7 +85,8 @@ class Regression:
         """Whether the model already has a power, a spline or another curve in this column."""
         degree = self.degrees.get(column, 0)
         is_transformed = not degree and bool(self.formula and self.formula.terms_in(column))
-        return degree > 1 or is_transformed or column in (*self.splines, *self.powers.values())
+        has_power = any(base == column and self.degrees.get(p) for p, base in self.powers.items())
+        return degree > 1 or is_transformed or has_power or column in self.splines
 
     def time_among(self, columns: tuple[str, ...]) -> str:
         """The one of these columns that is a time, or else the first."""

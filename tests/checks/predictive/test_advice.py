@@ -226,3 +226,33 @@ def test_a_mistyped_row_leads_but_a_long_tail_is_skew(seed):
     assert "Outlier: y[7]" in alarms(bc.misfit(*least_squares(y, x=x)))[0].message
     skewed = least_squares(x + rng.exponential(size=150), x=x)
     assert alarms(bc.misfit(*skewed))[0].code == "predictive.skew"
+
+
+def test_a_season_leads_the_faults_that_it_sets_off():
+    rng, month = np.random.default_rng(0), np.arange(240.0)
+    y = 3 * np.sin(2 * np.pi * month / 12) + rng.normal(size=240) / 2
+    found = alarms(bc.misfit(*least_squares(y, time=month)))
+    assert found[0].code == "predictive.seasonality"
+    assert len(found) > 1
+    assert len({finding.cause for finding in found}) == 1
+
+
+def test_a_named_column_leads_the_fitted_values():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    leading = alarms(bc.misfit(*least_squares(3 * x + x**2 / 2 + rng.normal(size=200), x=x)))[0]
+    assert leading.remedy == bc.Remedy("bend", "y", ("x",))
+
+
+@pytest.mark.parametrize("is_heavy", [True, False])
+def test_the_share_in_a_message_about_tails_shows_the_fault(is_heavy):
+    rng = np.random.default_rng(0)
+    # Both stay within three standard deviations.
+    wide = rng.uniform(-1, 1, 2000)
+    y = wide * np.where(rng.random(2000) < 0.4, 1, 0.3) if is_heavy else wide
+    findings = bc.misfit(*least_squares(y, x=rng.normal(size=2000))).findings
+    (message,) = [f.message for f in findings if f.code == "predictive.tails"]
+    shown, normal = (float(word[:-1]) for word in message.split() if word.endswith("%"))
+    assert message.startswith("Heavy" if is_heavy else "Light")
+    assert (shown > normal) == is_heavy
+    assert abs(shown - normal) > 1

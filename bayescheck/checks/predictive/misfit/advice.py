@@ -4,7 +4,6 @@ from bayescheck.checks.predictive.misfit.bambi_lines import bambi_line
 from bayescheck.checks.predictive.misfit.likelihood_advice import likelihood_advice
 from bayescheck.checks.predictive.misfit.pymc_lines import pymc_line
 from bayescheck.common.remedies import Remedy, RemedyKind
-from bayescheck.common.text import listing
 from bayescheck.graph.regression import Regression
 
 # For a remedy without columns.
@@ -34,7 +33,10 @@ GENERAL: dict[RemedyKind, str] = {
     ),
     "season": "Add a seasonal term: a sine and a cosine with that period.",
     "spatial_field": "Add a spatial field, such as a Gaussian process over the places.",
-    "scale_in_time": "Let the noise scale change with time, as in a stochastic volatility model.",
+    "scale_in_time": (
+        "If the rows are in order of time, let the noise scale change with time. If not, find what "
+        "neighbouring rows share, and let the noise scale depend on that."
+    ),
     "correlated_outcomes": "Model the outcomes jointly, with correlated errors or a shared effect.",
     "time_varying_effect": "Let the effects change with time.",
     "rounding": "Model each value as the interval that was rounded to it.",
@@ -48,7 +50,8 @@ GENERAL: dict[RemedyKind, str] = {
     "refit": "Refit the model, in place of reweighting its draws.",
     "temper": "Temper the likelihood with bc.temper.",
 }
-# For a remedy with columns: {first}, {last} and {all} of them, and the one that is a {time}.
+# For a remedy with columns: {first}, {last} and {all} of them, the one that is a
+# {time}, and the groups {within} which it runs.
 FOR_COLUMNS: dict[RemedyKind, str] = {
     "term": "Add the missing term: {first} as a predictor.",
     "widen_prior": "Give {first} a slope of its own, or widen the prior on that slope.",
@@ -57,10 +60,10 @@ FOR_COLUMNS: dict[RemedyKind, str] = {
     "group_intercepts": "Add a group effect for {first}, with partial pooling.",
     "group_slopes": "Let the slope on {last} vary by {first}.",
     "group_predictor": "Add {first} as a group-level predictor.",
-    "autoregression": "Add an autoregressive term or a latent trend along {time}.",
+    "autoregression": "Add an autoregressive term or a latent trend along {time}{within}.",
     "step": "Find what changed there, and add a change point in {time} or a batch effect.",
     "trend": "Add a trend or a random walk along {time}.",
-    "season": "Add a seasonal term in {time}: a sine and a cosine with that period.",
+    "season": ("Add a seasonal term in {time}: a sine and a cosine with that period, in {unit}."),
     "spatial_field": "Add a spatial field, such as a Gaussian process over {all}.",
     "scale_in_time": "Let the noise scale change along {time}.",
     "correlated_outcomes": (
@@ -92,12 +95,16 @@ def _plain(remedy: Remedy, regression: Regression) -> str:
     columns = remedy.columns
     if not columns or remedy.kind not in FOR_COLUMNS:
         return GENERAL[remedy.kind]
+    time = regression.time_among(columns)
+    others = " and ".join(column for column in columns if column != time)
     return FOR_COLUMNS[remedy.kind].format(
         name=remedy.variable,
         first=columns[0],
         last=columns[-1],
-        all=listing(columns),
-        time=regression.time_among(columns),
+        all=" and ".join(columns),
+        time=time,
+        unit="days" if time in regression.dates else f"the units of {time}",
+        within=f", within each {others}" if others else "",
     )
 
 
@@ -110,6 +117,8 @@ def _beside_terms(remedy: Remedy, regression: Regression) -> str | None:
                 "The model's dependence on the past is too short or too weak: add a further lag "
                 "or a moving-average term, or widen the prior on the lag that it has."
             )
+        case "scale_in_time" if regression.is_discrete:
+            return "Let the dispersion change with time, or add a latent trend."
         case "bend" if first in regression.splines:
             return f"The curve in {first} is too stiff: give it more basis functions."
         case "bend" if regression.is_curved(first):

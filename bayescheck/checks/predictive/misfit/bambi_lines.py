@@ -122,8 +122,11 @@ class _Call:
         return next((name for name, families in SCALES.items() if family in families), None)
 
     def model_scale(self, remedy: Remedy) -> None:
-        if remedy.kind == "scale_in_time" and remedy.columns:
-            terms = [f"bs({self._number(self.regression.time_among(remedy.columns))}, df=4)"]
+        if remedy.kind == "scale_in_time":
+            # A curve in time is shared by all groups, so it cannot follow each one's own spells.
+            if len(remedy.columns) != 1:
+                return
+            terms = [f"bs({self._number(remedy.columns[0])}, df={SPLINE_DF})"]
         elif remedy.columns:
             terms = [self._predictor(remedy.columns[0])]
         else:

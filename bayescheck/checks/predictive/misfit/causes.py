@@ -31,6 +31,8 @@ SHAPE = ("outlier", "skew", "tails", "spread", "group_spread")
 PATTERNS = ("trend", "curvature", "interaction", "groups", "autocorrelation", "shift", "drift")
 # A judgement: a row with this share of the squared errors distorts the whole fit.
 DISTORTING = 0.2
+# A judgement: a test with this share of the z-score of another sees nearly all of the same fault.
+NEARLY = 0.8
 
 
 def by_cause(rejections: list[AdjustedTest]) -> list[list[AdjustedTest]]:
@@ -89,6 +91,16 @@ def _explains_within(battery: Battery, cause: Test, symptom: Test) -> bool:
             return symptom.z > 0
         case "volatility", "spread" | "group_spread":
             return _is_along(cause, symptom) and _could_set_off(cause, symptom)
+        case "groups" | "autocorrelation" | "spatial", "volatility" | "group_spread":
+            return _shares_rows(cause, symptom) and _outweighs(cause, symptom)
+        case ("curvature", "curvature") | ("spread", "spread") | ("trend", "trend"):
+            # A named column says more than the fitted values, which it is part of.
+            is_named = bool(cause.columns) and cause.against[0].used and not symptom.columns
+            return is_named and _outweighs(cause, symptom)
+        case "curvature", "autocorrelation" | "shift":
+            return bool(cause.columns) and _is_along(cause, symptom) and _outweighs(cause, symptom)
+        case "shift", "autocorrelation":
+            return _is_along(cause, symptom) and _outweighs(cause, symptom)
         case "groups" | "shift", "tails":
             return symptom.z < 0 and _could_set_off(cause, symptom)
         case "outlier", "tails" | "skew" | "dispersion":
@@ -120,6 +132,15 @@ def _explains_within(battery: Battery, cause: Test, symptom: Test) -> bool:
 def _is_along(cause: Test, symptom: Test) -> bool:
     """Whether the symptom involves only the cause's columns, the row order or the fitted values."""
     return set(symptom.columns) <= set(cause.columns)
+
+
+def _shares_rows(cause: Test, symptom: Test) -> bool:
+    """Whether both tests compare the same rows: by a column in common, or both by their order."""
+    return bool(set(cause.columns) & set(symptom.columns)) or cause.columns == symptom.columns
+
+
+def _outweighs(cause: Test, symptom: Test) -> bool:
+    return abs(cause.z) > NEARLY * abs(symptom.z)
 
 
 def _could_set_off(cause: Test, symptom: Test) -> bool:

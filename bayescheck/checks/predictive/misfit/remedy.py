@@ -116,7 +116,8 @@ def _given_the_terms(remedy: Remedy, test: Test, regression: Regression) -> Reme
             return Remedy("bend", name, bases[:1])
         case "group_intercepts" if columns and columns[0] in regression.groups:
             return Remedy("widen_prior", name, columns)
-        case "autoregression" if not columns and regression.is_cross_section:
+        # Rows that share something are alike, so only an order in time makes them alternate.
+        case "autoregression" if not columns and regression.is_cross_section and test.z > 0:
             return Remedy("group_intercepts", name)
         case "trend" | "step" if not columns and regression.is_cross_section:
             return Remedy("term", name)

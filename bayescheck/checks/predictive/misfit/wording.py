@@ -22,6 +22,8 @@ ENDS = (1 / 3, 0.1, 0.02)
 VISIBLE = 1.05
 # The square root of a count has a standard error of a half, so this is one and a half of those.
 CLEAR_ROOT = 0.75
+# The usual rule for an expected count that is worth comparing.
+FEWEST_EXPECTED = 5
 # Contrasts of the low, middle and high values.
 RISE, BOWL = np.array([-1, 0, 1]), np.array([1, -2, 1])
 
@@ -110,7 +112,9 @@ class _Messages:
         # At one standard deviation or less, heavy tails show as a crowded centre.
         excess = (np.sqrt(found) - np.sqrt(normal)) * np.where(limits > 1, 1, -1) * np.sign(test.z)
         is_far = (limits > 1) & (excess * np.sqrt(len(self.y)) > CLEAR_ROOT)
-        at = int(np.argmax(is_far if is_far.any() else excess))
+        # So few values lie far out that their absence says little.
+        excess[normal * len(self.y) < FEWEST_EXPECTED * (test.z < 0)] = -np.inf
+        at = int(np.argmax(is_far if test.z > 0 and is_far.any() else excess))
         side, shares = "beyond", (found[at], normal[at])
         if limits[at] <= 1:
             side, shares = "within", (1 - found[at], 1 - normal[at])
