@@ -47,10 +47,10 @@ def log_tail(share: float, waves: int, dof: int) -> float:
     return float(special.logsumexp(special.xlogy(terms, half) - special.gammaln(terms + 1)) - half)
 
 
-def cycle_test(z: np.ndarray, basis: np.ndarray, pooled: bool) -> tuple[float, float, bool]:
-    """The log p-value of the waves, their share of the variance, and whether the data inform it.
+def cycle_test(z: np.ndarray, basis: np.ndarray, pooled: bool) -> tuple[float, bool]:
+    """The log p-value of the waves, and whether the data inform it.
 
-    `z` is (draw, time), centred and of unit length. If `pooled`, its first row is the data's and
+    `z` is (draw, time), centred and of length one at most. If `pooled`, its first row is the data's and
     the others are replicates'.
     """
     dof, projections = z.shape[1] - 1, z @ basis
@@ -67,7 +67,7 @@ def cycle_test(z: np.ndarray, basis: np.ndarray, pooled: bool) -> tuple[float, f
     seen = wave @ wave / max(typical @ typical, 1e-100)
     share = min(np.sum(effects**2 / variances), seen, MAX_SHARE)
     odds = share / (1 - share) / float(red_noise(typical - wave, lag_one(wave)))
-    return log_tail(odds / (1 + odds), basis.shape[1], dof), float(seen), informative
+    return log_tail(odds / (1 + odds), basis.shape[1], dof), informative
 
 
 def strongest_frequency(values: np.ndarray, slots: np.ndarray) -> tuple[float, int]:

@@ -19,6 +19,8 @@ type Variable = tuple[str, xr.DataArray, Battery]
 MAX_COLUMNS = 50
 # A judgement: the bias in a z-score, from parameters that two outcomes share, that can be ignored.
 MAX_COUPLING = 0.5
+# Keeps Fisher's z finite.
+MAX_CORRELATION = 0.9999
 
 
 def between_columns(layout: xr.DataArray, battery: Battery) -> list[Test]:
@@ -68,11 +70,12 @@ def _is_time(battery: Battery, index: np.ndarray) -> bool:
 
 
 def _column_scores(z: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Standardised correlations of (draw, column, row), and the rows that each pair shares."""
+    """Fisher's z for the correlations of (draw, column, row), and the rows that each pair shares."""
     sizes, counts = np.maximum(present.sum(axis=1), 1)[:, None], present @ present.T.astype(float)
     centred = (z - z.sum(axis=2, keepdims=True) / sizes) * present
     scaled = centred / np.sqrt(np.maximum(np.vecdot(centred, centred)[..., None] / sizes, 1e-100))
-    return scaled @ scaled.mT * np.sqrt(np.maximum(counts - 1, 0)) / np.maximum(counts, 1), counts
+    r = np.clip(scaled @ scaled.mT / np.maximum(counts, 1), -MAX_CORRELATION, MAX_CORRELATION)
+    return np.arctanh(r) * np.sqrt(np.maximum(counts - 3, 0)), counts
 
 
 def between_variables(one: Variable, other: Variable) -> list[Test]:

@@ -22,7 +22,6 @@ from bayescheck.checks.predictive.misfit.tests import Test
 from bayescheck.common.charts import Chart, mark
 from bayescheck.common.text import percent
 from bayescheck.numerics import cycles
-from bayescheck.numerics import discrepancy as stat
 from bayescheck.numerics.pairs import Pairs
 
 
@@ -60,7 +59,10 @@ def season_tests(whole: Series, weighted: list[tuple[Series, float]]) -> list[Te
 
 def _cycles(whole: Series) -> Iterator[Candidate]:
     roots, times = np.sqrt(np.bincount(whole.cells)), whole.times - whole.times[0]
-    z = stat.unit(whole.z) if np.ptp(roots) == 0 else _about_mean(whole.z, roots)
+    z = _about_mean(whole.z, roots)
+    if whole.battery.residuals.overparameterised:
+        # Overfitting removes the slow waves, which must not enlarge the share of the fast ones.
+        z[0] *= min(1, whole.z[0].std())
     for cycle in CALENDAR if whole.time.origin is not None else ():
         if times[-1] < MIN_KNOWN_CYCLES * cycle.days or 2 * np.diff(times).min() >= cycle.days:
             continue
@@ -81,12 +83,12 @@ def _cycles(whole: Series) -> Iterator[Candidate]:
 def _about_mean(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """Cells of unequal size, less the mean of their rows, and of length one."""
     centred = z - np.outer(z @ roots, roots) / (roots @ roots)
-    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-100)
+    return centred / np.sqrt(np.maximum(np.vecdot(centred, centred), 1e-100))[:, None]
 
 
 def _cycle(whole: Series, z: np.ndarray, basis: np.ndarray, turns: np.ndarray, cycle: str) -> Test:
     battery = whole.battery
-    log_p, _, informative = cycles.cycle_test(z, basis, battery.residuals.pooled)
+    log_p, informative = cycles.cycle_test(z, basis, battery.residuals.pooled)
     residuals = typical(battery, battery.z)
     explained = np.sum((typical(battery, whole.z) @ basis) ** 2)
     share = min(explained / max(battery.n * residuals.var(), 1e-100), 1)
@@ -114,7 +116,8 @@ def _span(series: Series, steps: float) -> str:
         return f"{count} rows"
     if series.time.origin is not None:
         return f"{count} steps ({length:.4g} days)"
-    return f"{count} steps" + (f" ({length:.3g} in {series.time.name})" * (length != steps))
+    own_units = "" if np.isclose(length, steps) else f" ({length:.3g} in {series.time.name})"
+    return f"{count} steps{own_units}"
 
 
 def _longer_lag(series: Series) -> Test | None:

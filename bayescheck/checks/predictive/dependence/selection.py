@@ -1,7 +1,9 @@
 """Chooses the tests for dependence that the columns allow."""
 
+import copy
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bayescheck.checks.predictive.dependence.outcomes import (
     Variable,
@@ -15,8 +17,11 @@ from bayescheck.checks.predictive.dependence.spatial import spatial_tests
 from bayescheck.checks.predictive.dependence.volatility import volatility_tests
 from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.tests import ORDER, Kind, Test
+from bayescheck.checks.shared.residuals import FEW_DRAWS
 from bayescheck.common.findings import Finding
 
+# A judgement of speed: about this many residuals are searched for seasons and changing spread.
+SEARCH_CELLS = 5 * 10**4
 # Each kind has one test for each variable, which has already allowed for its own search.
 DEPENDENCE_KINDS = {
     "autocorrelation": Kind(1.1, ORDER),
@@ -24,8 +29,8 @@ DEPENDENCE_KINDS = {
     "drift": Kind(0.9, ORDER),
     "seasonality": Kind(1, ORDER),
     "volatility": Kind(0.6, ORDER),
-    "spatial": Kind(2, "the places of the data"),
-    "correlation": Kind(1.5, "the link between the outcomes"),
+    "spatial": Kind(1.5, "the places of the data"),
+    "correlation": Kind(1.2, "the link between the outcomes"),
 }
 
 
@@ -36,9 +41,21 @@ def dependence_tests(battery: Battery) -> list[Test]:
     tests = spatial_tests(battery)
     if whole := whole_series(battery):
         weighted = weighted_series(whole)
-        for along in (serial_tests, season_tests, volatility_tests):
-            tests += along(whole, weighted)
+        tests += serial_tests(whole, weighted)
+        thinned = _thinned(battery)
+        whole = replace(whole, battery=thinned)
+        weighted = [(replace(series, battery=thinned), weight) for series, weight in weighted]
+        tests += season_tests(whole, weighted) + volatility_tests(whole, weighted)
     return tests
+
+
+def _thinned(battery: Battery) -> Battery:
+    """The battery with fewer draws, for the searches. Replicates are all needed, for ranks."""
+    if battery.residuals.pooled:
+        return battery
+    thinned, draws = copy.copy(battery), max(FEW_DRAWS, SEARCH_CELLS // battery.n)
+    thinned.z = battery.z[:: max(len(battery.z) // draws, 1)]
+    return thinned
 
 
 def across_outcomes(variables: Sequence[Variable]) -> list[list[Test]]:

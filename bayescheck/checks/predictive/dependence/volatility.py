@@ -28,6 +28,8 @@ REACH = 4
 # The sizes of normal values are skewed, which fattens the tail of a step near either end. To this
 # power they are nearly symmetric (Wilson and Hilferty, 1931).
 POWER = 2 / 3
+# A judgement: a trend weighs as much as the other two tests, as it also finds most steps.
+TREND_WEIGHT = 2
 
 
 def volatility_tests(whole: Series, weighted: list[tuple[Series, float]]) -> list[Test]:
@@ -37,13 +39,13 @@ def volatility_tests(whole: Series, weighted: list[tuple[Series, float]]) -> lis
     if battery.is_binary or len(whole.times) < MIN_LENGTH:
         return []
     sizes = stat.unit(np.abs(battery.z) ** POWER) * np.sqrt(battery.n - 1)
-    found = [_trend(whole)]
+    found = [(_trend(whole), TREND_WEIGHT)]
     if whole.is_long:
-        found.append(_step(whole, in_cells(sizes, whole.cells)))
+        found.append((_step(whole, in_cells(sizes, whole.cells)), 1))
     if weighted:
         series = weighted[0][0]
-        found.append(_spells(series, in_cells(sizes, series.cells)))
-    return best_of((test, 1) for test in found)
+        found.append((_spells(series, in_cells(sizes, series.cells)), 1))
+    return best_of(found)
 
 
 def _trend(whole: Series) -> Test:
