@@ -108,7 +108,7 @@ def calibration(name: str, y: np.ndarray, chances: np.ndarray) -> Chart:
 
 
 def rootogram(name: str, y: np.ndarray, replicates: np.ndarray) -> Chart:
-    """A suspended rootogram (Kleiber and Zeileis, 2016). The end bars hold all that lies beyond."""
+    """A suspended rootogram (Kleiber and Zeileis, 2016), whose end bars are open-ended."""
     replicates = replicates[:BAND_REPLICATES]
     ends = [np.quantile(v, [BEYOND, 1 - BEYOND], method="nearest") for v in (y, replicates)]
     low, high = max(np.min(ends), 0), np.max(ends)
@@ -133,7 +133,7 @@ def rootogram(name: str, y: np.ndarray, replicates: np.ndarray) -> Chart:
 
 
 def frequencies(categories: Categories, name: str) -> Chart:
-    """How often each of the commonest categories occurs, beside the range that the model expects."""
+    """How often each of the commonest categories occurs, beside the range expected."""
     shown, rng = categories.by_frequency[:MAX_TESTED], np.random.default_rng(SEED)
     chances = categories.chances[:BAND_REPLICATES, :, shown]
     low, high = np.quantile(

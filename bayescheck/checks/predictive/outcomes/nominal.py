@@ -77,7 +77,7 @@ def _attributes(fitted: FittedModel, name: str, categories: Categories) -> list[
         return []
     size = len(categories.labels)
     is_chosen = categories.chosen[:, None] == np.arange(size)
-    found = {}
+    found: dict[bytes, Covariate] = {}
     for title, values, used in attributes(fitted.need_model("This check"), name, size):
         if not (np.isfinite(values).all() and np.ptp(values, axis=1).any()):
             continue
