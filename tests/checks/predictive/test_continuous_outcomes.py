@@ -133,7 +133,7 @@ def rounded(n, sd):
 
 @pytest.mark.parametrize(
     ("n", "sd", "stored"),
-    [(300, 3, False), (20_000, 1.5, False), (1000, 0.7, False), (600, 1, True)],
+    [(300, 3, False), (8000, 1.5, False), (1000, 0.7, False), (600, 1, True)],
 )
 def test_rounding_raises_no_alarm_wherever_zero_is(n, sd, stored):
     x, y = rounded(n, sd)

@@ -21,11 +21,11 @@ from bayescheck.common.charts import Chart
 from bayescheck.common.remedies import RemedyKind
 from bayescheck.common.text import number
 from bayescheck.data.covariates import FEW_LEVELS, Covariate
-from bayescheck.numerics.discrepancy import midranks, unit
+from bayescheck.numerics.discrepancy import midranks
 from bayescheck.numerics.hazards import change_scores, period_ends
 
 # The main assumption of a survival model, tested once for each covariate.
-SURVIVAL_KINDS = {"hazards": Kind(3, MEAN), **ROUNDING_KINDS}
+SURVIVAL_KINDS = {"hazards": Kind(4, MEAN), **ROUNDING_KINDS}
 # A judgement: fewer events than this, in all or in one level, cannot show a change with time.
 MIN_EVENTS, MIN_LEVEL_EVENTS = 12, 4
 
@@ -90,7 +90,7 @@ def _contrasts(covariate: Covariate, events: np.ndarray) -> dict[str, np.ndarray
     """The columns to test, by the rows that are high in them. Ranks keep the tails normal."""
     distinct, codes = covariate.distinct
     if len(distinct) > 2 and not is_category(covariate):
-        return {f"high {covariate.name}": unit(midranks(covariate.values)) * np.sqrt(len(codes))}
+        return {f"high {covariate.name}": midranks(covariate.values) / len(codes)}
     counts = np.bincount(codes, events)
     is_tested = np.minimum(counts, counts.sum() - counts) >= MIN_LEVEL_EVENTS
     levels = np.flatnonzero(is_tested)[int(len(distinct) == 2) :]
