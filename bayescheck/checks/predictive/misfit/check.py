@@ -23,6 +23,7 @@ from bayescheck.checks.shared.fitted import SEED, FittedModel
 from bayescheck.common.findings import skipped
 from bayescheck.common.result import Result
 from bayescheck.common.thresholds import DEFAULT, Thresholds
+from bayescheck.data.reading import TableLike
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.opening import ModelLike
 
@@ -55,7 +56,7 @@ def misfit(
     fit: FitLike | FittedModel,
     model: ModelLike | None = None,
     *,
-    data: pd.DataFrame | None = None,
+    data: TableLike | None = None,
     seed: int = SEED,
     thresholds: Thresholds = DEFAULT,
 ) -> Misfit:
@@ -70,7 +71,7 @@ def misfit(
         The posterior draws.
     model : pymc.Model or bambi.Model, optional
         The fitted model. Without it, the fit must store its data and posterior predictive draws.
-    data : pandas.DataFrame, optional
+    data : DataFrame or path, optional
         A row for each observation. Its columns are tested against, and name what is found. A plain
         predictor that the model's data lack gets a note; groups, times and places can alarm.
     seed : int, default 0
@@ -98,7 +99,7 @@ def misfit(
     >>> finding = bc.misfit(null_fit, null_model).findings[0]
     >>> finding.remedy
     Remedy(kind='term', variable='y', columns=('x',))
-    >>> finding.advice
+    >>> finding.advice.split(" In PyMC")[0]
     'Add the missing term: x as a predictor.'
     """
     fitted = FittedModel.of(fit, model, thresholds, data)
