@@ -123,7 +123,9 @@ def _numbers_groups(column: Covariate) -> bool:
         return False
     excess = counts - counts.mean()
     is_uneven = special.chdtrc(len(counts) - 1, excess @ excess / counts.mean()) < UNEVEN_P
-    return not (is_uneven and excess[1:] @ excess[:-1] > SMOOTH * (excess @ excess))
+    is_smooth = excess[1:] @ excess[:-1] > SMOOTH * (excess @ excess)
+    falls_from_zero = values[0] == 0 and bool(np.all(np.diff(counts) < 0))
+    return not (is_uneven and (is_smooth or falls_from_zero))
 
 
 def places(columns: Sequence[Covariate]) -> set[str]:

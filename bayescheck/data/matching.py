@@ -12,6 +12,8 @@ from bayescheck.data.covariates import Covariate, follows
 ROUNDING, CALENDAR = 1e-10, 1e-4
 # A judgement: a smooth curve turns at most once in so many points. Noise turns at two in three.
 POINTS_PER_TURN, MAX_TURNS = 12, 8
+# These first rows rule out most pairs cheaply. Their range may be narrow, so rounding counts more.
+TRIAL_ROWS, TRIAL_ROUNDING = 32, 1e-3
 TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log({})": np.log,
     "log1p({})": np.log1p,
@@ -22,11 +24,11 @@ TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def is_linear(first: np.ndarray, second: np.ndarray) -> bool:
+def is_linear(first: np.ndarray, second: np.ndarray, tolerance: float = ROUNDING) -> bool:
     """Whether one is a shifted and scaled copy of the other."""
     with np.errstate(all="ignore"):
         a, b = first - first.mean(), second - second.mean()
-        return bool(abs(a @ b) / np.sqrt((a @ a) * (b @ b)) > 1 - ROUNDING)
+        return bool(abs(a @ b) / np.sqrt((a @ a) * (b @ b)) > 1 - tolerance)
 
 
 def is_copy(array: Covariate, column: Covariate) -> bool:
@@ -72,6 +74,9 @@ def transform_name(array: Covariate, column: Covariate) -> str | None:
     if column.levels is None and 2 < len(array.distinct[0]) <= len(column.distinct[0]):
         for form, function in TRANSFORMS.items():
             with np.errstate(all="ignore"):
+                head, theirs = array.values[:TRIAL_ROWS], column.values[:TRIAL_ROWS]
+                if np.ptp(head) and not is_linear(head, function(theirs), TRIAL_ROUNDING):
+                    continue
                 if is_linear(array.values, function(column.values)):
                     return form.format(column.name)
     return None

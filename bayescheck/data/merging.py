@@ -10,6 +10,10 @@ from bayescheck.data.agreement import is_reordered, reordered
 from bayescheck.data.covariates import ColumnKind, Covariate, fingerprint
 from bayescheck.data.kinds import Kinds, as_kind, is_code, kind_of, places
 
+CALENDAR = {"month": 12, "quarter": 4, "day": 31}
+# The year that NumPy counts dates from, and one in which every month and day exists.
+EPOCH, ANY_LEAP_YEAR = 1970, 2000
+
 
 @dataclass(eq=False)
 class Column:
@@ -60,6 +64,7 @@ def merged(columns: list[Column], arrays: list[Column], is_complete: bool) -> li
     left = _without_dummies(list(distinct.values()), columns)
     sources = columns + [array for array in left if array.is_named]
     kept = [array for array in left if _stands_alone(array, sources, columns, is_complete)]
+    _mark_sources(columns)
     names = {column.covariate.name for column in columns}
     for array in kept:
         if array.covariate.name in names:
@@ -83,6 +88,18 @@ def _absorbed(array: Column, columns: list[Column]) -> bool:
         if other.only_in_table and other.name == own.name and is_reordered(other, own):
             raise reordered(other.name, own.name)
     return False
+
+
+def _mark_sources(columns: list[Column]) -> None:
+    """A table may hold both x and the log of it that the model uses."""
+    used = [column.covariate for column in columns if column.covariate.used]
+    for column in columns:
+        own = column.covariate
+        if not (own.used or column.is_outcome) and any(
+            len(other.distinct[0]) > 2 and matching.transform_name(other, own) for other in used
+        ):
+            column.covariate = replace(own, used=True, only_in_table=False)
+            column.is_number = True
 
 
 def _without_dummies(arrays: list[Column], columns: list[Column]) -> list[Column]:
@@ -133,20 +150,31 @@ def read_kinds(columns: Sequence[Column], kinds: Kinds) -> list[Covariate]:
 
 
 def _with_calendar(found: list[Covariate], kinds: Kinds) -> list[Covariate]:
-    """Beside a year, a month or a quarter is a season, and only the two together are a time."""
+    """A year, a month and a day are a time only together. Alone, the month is then a season."""
     times = {c.name.lower(): c for c in found if c.is_time and c.name not in kinds}
-    for name, per_year in (("month", 12), ("quarter", 4)):
-        year, part = times.get("year"), times.get(name)
-        if year and part and np.isin(part.values, np.arange(per_year) + 1).all():
-            both = Covariate(
-                f"{year.name} and {part.name}",
-                year.values * per_year + part.values - 1,
-                year.used,
-                kind="time",
-                only_in_table=year.only_in_table or part.only_in_table,
-            )
-            season = replace(part, kind="measurement") if part.used else as_kind(part, "category")
-            changed = {year.name: replace(year, kind="measurement"), part.name: season}
-            has_date = any(c.origin is not None for c in found)
-            return [changed.get(c.name, c) for c in found] + [both] * (not has_date)
-    return found
+    within = {
+        name: times[name]
+        for name, most in CALENDAR.items()
+        if name in times and np.isin(times[name].values, np.arange(most) + 1).all()
+    }
+    season = "month" if "month" in within else "quarter"
+    year, day = times.get("year"), within.get("day") if season == "month" else None
+    if season not in within or not (year or day):
+        return found
+    steps = (year.values if year else ANY_LEAP_YEAR) * CALENDAR[season] + within[season].values - 1
+    if day:
+        months = (steps - EPOCH * CALENDAR["month"]).astype(int).astype("datetime64[M]")
+        steps = months.astype("datetime64[D]").astype(float) + day.values - 1
+    parts = [part for part in (year, within[season], day) if part]
+    whole = Covariate(
+        " and ".join(part.name for part in parts),
+        steps,
+        parts[0].used,
+        kind="time",
+        only_in_table=any(part.only_in_table for part in parts),
+    )
+    changed = {part.name: replace(part, kind="measurement") for part in parts}
+    if not within[season].used:
+        changed[within[season].name] = as_kind(within[season], "category")
+    has_date = any(c.origin is not None for c in found)
+    return [changed.get(c.name, c) for c in found] + [whole] * (not has_date)

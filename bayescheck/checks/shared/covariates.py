@@ -114,9 +114,11 @@ def _candidates(fitted: FittedModel, name: str, layout: xr.DataArray) -> Iterato
         from bayescheck.graph.data_arrays import data_arrays
 
         for title, values, used, is_index, use, is_sliced in data_arrays(fitted.model, name):
-            if title and not is_sliced:
-                values = fitted.model.variables.layout(title, values.shape).copy(data=values)
-            yield Candidate(title, values, used, is_index, use)
+            is_labelled = title and not is_sliced
+            dims = fitted.model.variables.layout(title, values.shape) if is_labelled else None
+            yield Candidate(
+                title, values if dims is None else dims.copy(data=values), used, is_index, use
+            )
     known = fitted.model.variables.container_values if fitted.model else {}
     for title, array in fitted.fit.group("constant_data").items():
         if title not in known:
@@ -279,7 +281,7 @@ def _group_labels(fitted: FittedModel, name: str, layout: xr.DataArray, groups: 
             return _complete(labels[:: max(1, len(labels) // layout.size)])
         known: dict[str, Any] = {}
         for one in _candidates(fitted, name, layout):
-            fits = np.shape(known.get(one.name)) == layout.shape
+            fits = np.shape(known.get(one.name, ())) == layout.shape
             known |= {one.name: one.values} if one.name and not fits else {}
         known |= {
             str(key): coord.to_numpy() for key, coord in layout.coords.items() if key not in known

@@ -32,7 +32,8 @@ def censored_rows(fitted: FittedModel, observed: np.ndarray, size: int) -> np.nd
 def table_columns(fitted: FittedModel, rows: np.ndarray) -> list[Column]:
     """Each column that varies over these rows, without repeats of another."""
     assert fitted.table is not None
-    table, found = fitted.table, {}
+    table = fitted.table
+    found: dict[tuple[object, bytes], Column] = {}
     # Of two equal columns, the one that the formula or the user names is kept.
     for name in sorted(table.frame, key=lambda n: n not in table.inputs and n not in fitted.kinds):
         used = name in table.inputs

@@ -67,6 +67,15 @@ def test_each_kind_is_read_and_labels_and_outcomes_are_left_out(table):
     assert found["date"].origin == pd.Timestamp("2020-01-01")
 
 
+def test_the_parts_of_a_date_make_one_time(table):
+    days = pd.date_range("2019-11-20", periods=N, freq="5D")
+    found = read(
+        normal(table.y), pd.DataFrame({"year": days.year, "month": days.month, "day": days.day})
+    )
+    (time,) = (c for c in found.values() if c.is_time)
+    assert set(np.diff(time.values)) == {5} and found["month"].is_grouping
+
+
 def test_kinds_can_be_overridden(table):
     found = read(normal(table.y), table, {"age": "group", "x": "ignore"})
     assert found["age"].is_grouping and "x" not in found
@@ -103,6 +112,12 @@ def test_arrays_take_the_names_and_levels_of_their_columns(table):
 def test_another_table_is_refused(table, change, cause):
     with pytest.raises(InputError, match=cause):
         paired(normal(table.y), change(table))
+
+
+def test_a_column_is_used_through_its_logarithm_in_the_table(table):
+    logged = np.log(table.x.to_numpy())
+    found = read(normal(table.y, lambda: pm.Normal("b") * logged), table.assign(lx=logged))
+    assert {name for name, c in found.items() if c.used} == {"x", "lx"}
 
 
 def test_a_matrix_outcome_takes_a_wide_table(table):
