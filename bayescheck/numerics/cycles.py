@@ -50,8 +50,8 @@ def log_tail(share: float, waves: int, dof: int) -> float:
 def cycle_test(z: np.ndarray, basis: np.ndarray, pooled: bool) -> tuple[float, bool]:
     """The log p-value of the waves, and whether the data inform it.
 
-    `z` is (draw, time), centred and of length one at most. If `pooled`, its first row is the data's and
-    the others are replicates'.
+    `z` is (draw, time), centred and of length one at most. If `pooled`, its first row is the
+    data's and the others are replicates'.
     """
     dof, projections = z.shape[1] - 1, z @ basis
     if pooled:

@@ -70,7 +70,7 @@ def _is_time(battery: Battery, index: np.ndarray) -> bool:
 
 
 def _column_scores(z: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fisher's z for the correlations of (draw, column, row), and the rows that each pair shares."""
+    """Fisher's z between the columns of (draw, column, row), and the rows each pair shares."""
     sizes, counts = np.maximum(present.sum(axis=1), 1)[:, None], present @ present.T.astype(float)
     centred = (z - z.sum(axis=2, keepdims=True) / sizes) * present
     scaled = centred / np.sqrt(np.maximum(np.vecdot(centred, centred)[..., None] / sizes, 1e-100))

@@ -45,6 +45,8 @@ MIN_KNOWN_CYCLES = 1.5
 TIMES_PER_WAVE = 3
 # Judgements: the longest lag, which covers 52 weeks; and the shortest that is called a season.
 MAX_LAG, MIN_SEASON = 60, 4
+# A judgement: the lags on each side that a peak is compared with.
+NEARBY_LAGS = 6
 # A judgement: the shortest series in which a period or a lag is sought.
 MIN_SEARCHED = 24
 
@@ -138,6 +140,9 @@ def _longer_lag(series: Series) -> Test | None:
     pairs = Pairs(*ends[lag - 1], np.ones(len(ends[lag - 1][0])), series.blocks)
     test = pair_test(battery, "seasonality", z, pairs, *series.against, sides=battery.sides)
     correlation = pairs.correlation(values)
+    # A drift or a step raises all the lags alike, so only the rise above the others counts.
+    if longest >= NEARBY_LAGS and test.z > 0:
+        test = replace(test, z=test.z * _prominence(sums, lag))
 
     def words(name: str, _: object) -> str:
         return (
@@ -160,6 +165,17 @@ def _longer_lag(series: Series) -> Test | None:
     size = abs(test.z) / np.sqrt(battery.n)
     evidence = Shown(size, "season" if is_season else "autoregression", words, picture)
     return searched(replace(test, evidence=evidence), longest - 1)
+
+
+def _prominence(scores: np.ndarray, lag: int) -> float:
+    """The share of a lag's score that stands above the median of the lags around it."""
+    around = np.delete(scores, lag - 1)[max(lag - 1 - NEARBY_LAGS, 1) : lag - 1 + NEARBY_LAGS]
+    level = np.median(around)
+    return (
+        float(np.clip(1 - level / scores[lag - 1], 0, 1))
+        if min(level, scores[lag - 1]) > 0
+        else 1.0
+    )
 
 
 def _apart(keys: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray]:
