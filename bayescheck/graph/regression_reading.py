@@ -120,16 +120,18 @@ def _likelihood(model: ModelGraph, name: str) -> Regression:
     return replace(
         found,
         support=support,
-        link=_link(model, centre),
+        link=_link(model, centre, support),
         scale="none" if spread is None else _scale(model, parameters[spread], support),
         mean=centre.name if centre.name in model.variables.pymc_model.named_vars else "mu",
     )
 
 
-def _link(model: ModelGraph, location: Variable) -> str:
+def _link(model: ModelGraph, location: Variable, support: Support) -> str:
     dependencies = model.dependencies
     varying = [v for v in dependencies.upstream([location]) if not dependencies.is_fixed(v)]
     operations = set(map(op_name, varying))
+    if support == "count":  # PyMC makes a negative binomial's mean a probability.
+        operations &= {"Exp"}
     return next((link for mark, link in LINKS.items() if mark in operations), "identity")
 
 

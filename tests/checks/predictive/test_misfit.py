@@ -93,7 +93,9 @@ def test_a_finding_holds_its_data_and_its_advice_comes_from_its_remedy():
     assert finding.remedy == bc.Remedy("term", "y", ("x",))
     assert (finding.variable, finding.columns, finding.direction) == ("y", ("x",), 1)
     assert finding.size > 0.5
-    assert finding.advice == advise(finding.remedy) == "Add the missing term: x as a predictor."
+    assert advise(finding.remedy) == "Add the missing term: x as a predictor."
+    line = 'mu += pm.Normal("b_x", 0, prior_sd) * x'
+    assert finding.advice == f"{advise(finding.remedy)} In PyMC: {line}"
 
 
 def test_thresholds_set_the_status():

@@ -85,6 +85,10 @@ def _explains_within(battery: Battery, cause: Test, symptom: Test) -> bool:
             return not _pattern_remains(battery, symptom)
         case "seasonality" | "spatial", "tails":
             return symptom.z < 0
+        case "seasonality", "trend" | "curvature" | "shift" | "drift":
+            return _is_along(cause, symptom) and not _outweighs(symptom, cause)
+        case "trend" | "curvature" | "shift" | "drift", "seasonality":
+            return cause.columns == symptom.columns and _outweighs(cause, symptom)
         case "seasonality" | "spatial", kind if kind in PATTERNS:
             return _is_along(cause, symptom) and _could_set_off(cause, symptom)
         case "volatility", "tails" | "outlier":

@@ -43,8 +43,8 @@ def pymc_line(remedy: Remedy, regression: Regression) -> str | None:
     if not values or None in values or regression.support in ("category", "unknown"):
         return None
     if remedy.kind == "modelled_scale":
-        term = _effect(remedy.columns[0], regression, "sigma_")
-        return f"sigma = sigma * pm.math.exp({term})" if regression.support == "real" else None
+        effect = _effect(remedy.columns[0], regression, "sigma_")
+        return f"sigma = sigma * pm.math.exp({effect})" if regression.support == "real" else None
     term = _term(remedy, regression)
     if regression.link == "identity":
         return term and f"{_mean(regression)} += {term}"

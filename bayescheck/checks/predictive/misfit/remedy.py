@@ -101,8 +101,10 @@ def _for_mean(test: Test, regression: Regression) -> RemedyKind:
 
 def _is_transformed(column: str, regression: Regression) -> bool:
     """Whether the model reads a measurement, but has no straight line in it."""
-    is_measured = regression.kinds.get(column) == "measurement" and column not in regression.groups
-    return is_measured and regression.degrees[column] == 0
+    is_read = regression.formula is not None and bool(regression.formula.terms_in(column))
+    return (
+        is_read and regression.kinds.get(column) == "measurement" and not regression.degrees[column]
+    )
 
 
 def _given_the_terms(remedy: Remedy, test: Test, regression: Regression) -> Remedy:
