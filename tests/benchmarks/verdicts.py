@@ -16,8 +16,6 @@ from faults import FAULTS
 import bayescheck as bc
 
 SIZES = (40, 400)
-# ArviZ takes several times as long as the audit, so it sees only the first fits of each row.
-ARVIZ_FITS = 30
 
 
 def arviz_objects(fit):
@@ -56,18 +54,18 @@ def judged(fit, model, table, with_arviz):
     return code, arviz_objects(fit) if with_arviz else np.nan
 
 
-def correct(name, stream, seed):
-    rng = np.random.default_rng([seed, 1, stream])
+def correct(name, options, seed):
+    rng = np.random.default_rng([seed, 1, options.stream])
     fit, model = FAMILIES[name].correct(SIZES[seed % 2], rng)
     table = unrelated(fit.observed_data["y"].size, rng, located=seed % 4 > 1)
-    return judged(fit, model, table, seed < ARVIZ_FITS)
+    return judged(fit, model, table, options.arviz)
 
 
-def faulty(name, size, stream, seed):
-    rng = np.random.default_rng([seed, 2, stream])
+def faulty(name, size, options, seed):
+    rng = np.random.default_rng([seed, 2, options.stream])
     fit, model, own = FAULTS[name].case(size, rng)
     table = unrelated(len(own), rng).join(own)
-    return judged(fit, model, table, seed < ARVIZ_FITS)
+    return judged(fit, model, table, options.arviz)
 
 
 def row(*cells):
@@ -79,10 +77,10 @@ def share(values):
     return pd.Series(values, dtype=float).mean()
 
 
-def false_alarms(pool, fits, names, stream):
+def false_alarms(pool, fits, names, options):
     row("correct model", "bayescheck", *(f"{n} rows" for n in SIZES), "ArviZ", "leading codes")
     for name in names:
-        codes, theirs = zip(*pool.map(partial(correct, name, stream), range(fits)), strict=True)
+        codes, theirs = zip(*pool.map(partial(correct, name, options), range(fits)), strict=True)
         alarms = np.array(codes) != ""
         causes = Counter(filter(None, codes)).most_common(4)
         row(name, alarms.mean(), alarms[::2].mean(), alarms[1::2].mean(), share(theirs), causes)
@@ -92,10 +90,10 @@ def sized(name):
     return FAULTS[name].size()
 
 
-def catches(pool, fits, names, stream):
+def catches(pool, fits, names, options):
     row("fault", "size", "caught", "named, of those", "ArviZ", "leading codes")
     for name, size in zip(names, list(pool.map(sized, names)), strict=True):
-        runs = pool.map(partial(faulty, name, size, stream), range(fits))
+        runs = pool.map(partial(faulty, name, size, options), range(fits))
         codes, theirs = zip(*runs, strict=True)
         caught = Counter(filter(None, codes))
         named = caught[f"predictive.{FAULTS[name].code}"] / max(1, caught.total())
@@ -108,13 +106,14 @@ def main():
     parser.add_argument("--correct", type=int, default=200, help="fits of each correct family")
     parser.add_argument("--faulty", type=int, default=100, help="fits of each fault")
     parser.add_argument("--stream", type=int, default=0, help="another number gives other seeds")
+    parser.add_argument("--arviz", action="store_true", help="run ArviZ too, which is slow")
     options = parser.parse_args()
     families, faults = (
         [name for name in known if name in (options.names or known)] for known in (FAMILIES, FAULTS)
     )
     with ProcessPoolExecutor() as pool:
-        false_alarms(pool, options.correct, families, options.stream)
-        catches(pool, options.faulty, faults, options.stream)
+        false_alarms(pool, options.correct, families, options)
+        catches(pool, options.faulty, faults, options)
 
 
 if __name__ == "__main__":

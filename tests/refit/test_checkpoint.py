@@ -111,6 +111,7 @@ def test_a_function_without_an_identity_never_resumes(text, path, caplog):
         Checkpoint(path, {"setting": defined(text)})
 
 
+@pytest.mark.slow
 def test_a_calibrated_p_value_refuses_another_partial_argument(pair, path):
     def element(y, level):
         return y[int(level * len(y))]
@@ -174,6 +175,7 @@ def test_a_checkpoint_that_would_not_be_used_is_refused(pair, path):
     assert not path.exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_reported_and_what_was_saved_resumes(pair, path, monkeypatch):
     save, limits = Checkpoint.save, resource.getrlimit(resource.RLIMIT_FSIZE)
 

@@ -43,6 +43,7 @@ def wait_for_lines(path, lines):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_result(pair, local, tmp_path, how):
     path = tmp_path / "run.jsonl"
     command = [sys.executable, "-c", SCRIPT, path]

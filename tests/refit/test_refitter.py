@@ -19,6 +19,7 @@ def test_a_zero_weight_drops_an_infinite_term():
     assert top.mean() == pytest.approx(np.log(10) / 0.9, rel=0.06)
 
 
+@pytest.mark.slow
 def test_a_failed_refit_is_counted_and_never_passes():
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=pm.Flat("a"), observed=[0, 1, 1, 1, 1, 1])

@@ -57,6 +57,7 @@ def test_every_interval_covers_on_average_over_the_prior(model, interval):
     assert row["coverage"] == pytest.approx(0.8, abs=3 * row["mcse"])
 
 
+@pytest.mark.slow
 def test_equal_tails_collapse_near_a_bound():
     counts = bc.models.on_off(on=20, off=20)
     tails, dense = (
@@ -72,6 +73,7 @@ def test_equal_tails_collapse_near_a_bound():
         bc.coverage(counts, {"s": -1})
 
 
+@pytest.mark.slow
 def test_at_the_central_draw_only_a_collapse_is_an_alarm():
     for mean, status in ((0.0, "pass"), (4.5, "note"), (12.0, "warn")):
         fit, model = normal_mean(np.full(N, mean), prior=(0, 1))

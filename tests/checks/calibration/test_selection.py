@@ -6,6 +6,7 @@ from fits import Regression, line
 import bayescheck as bc
 
 
+@pytest.mark.slow
 def test_intervals_after_selection_under_cover():
     """BIC chooses among ten covariates that are correlated with the protected first one."""
     rng, n = np.random.default_rng(0), 250
@@ -40,6 +41,7 @@ def test_intervals_after_selection_under_cover():
     assert row["coverage"] < 0.95 - 3 * row["mcse"]
 
 
+@pytest.mark.slow
 def test_a_selection_step_can_return_a_model():
     full = Regression(*line(), draws=4)
     row = bc.coverage(
