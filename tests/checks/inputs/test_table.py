@@ -228,3 +228,18 @@ def test_a_blinded_report_shows_only_names_and_kinds():
     )
     (section,) = (s for s in report.sections if s.key == "columns")
     assert [list(row) for row in section.table.rows] == [["dose", "measurement", "yes", "yes"]]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_bambis_unused_subject_and_its_noisy_level_are_named_in_any_order(seed):
+    import bambi
+
+    rng, codes = np.random.default_rng(0), np.repeat(np.arange(1, 21), 15)
+    y = rng.normal(size=20)[codes - 1] + rng.normal(size=300) * np.where(codes == 5, 5, 1)
+    data = pd.DataFrame({"subject": [f"P{code}" for code in codes], "y": y})
+    sigma = y.std() * np.sqrt(300 / rng.chisquare(299, 400))
+    fit = tree(posterior={"Intercept": rng.normal(y.mean(), sigma / 300**0.5), "sigma": sigma})
+    result = bc.misfit(fit, bambi.Model("y ~ 1", data.sample(frac=1, random_state=seed)))
+    messages = {finding.code: finding.message for finding in result.findings}
+    assert "subject" in messages["predictive.groups"]
+    assert "P5" in messages["predictive.group_spread"]
