@@ -33,17 +33,12 @@ def between_columns(layout: xr.DataArray, battery: Battery) -> list[Test]:
     axis = min(axes, key=lambda a: layout.shape[a], default=None)
     if axis is None or layout.shape[axis] > min(MAX_COLUMNS, layout.size / MIN_SERIES):
         return []
-    z = np.zeros((len(battery.z), layout.size))
-    z[:, battery.residuals.positions] = battery.z
-    present = np.isin(np.arange(layout.size), battery.residuals.positions)[None]
     z, present = (
-        np.moveaxis(a.reshape(-1, *layout.shape), axis + 1, 1).reshape(
-            len(a), layout.shape[axis], -1
-        )
-        for a in (z, present)
+        _by_column(a, battery, layout, axis) for a in (battery.z, np.ones((1, battery.n)))
     )
+    present = present[0] > 0
     first, second = np.triu_indices(layout.shape[axis], 1)
-    scores, counts = (a[..., first, second] for a in _column_scores(z, present[0]))
+    scores, counts = (a[..., first, second] for a in _column_scores(z, present))
     kept = counts >= MIN_SERIES
     if battery.residuals.overparameterised:
         # Overfitted residuals lack a correlation that the replicates rightly have.
@@ -53,11 +48,19 @@ def between_columns(layout: xr.DataArray, battery: Battery) -> list[Test]:
     excess = scores[0] - scores[1:].mean(axis=0) if battery.residuals.pooled else scores.mean(0)
     best = int(np.where(kept, np.abs(excess), -1).argmax())
     i, j = first[best], second[best]
-    a, b = (typical(battery, z[:, k])[present[0, i] & present[0, j]] for k in (i, j))
+    a, b = (typical(battery, z[:, k])[present[i] & present[j]] for k in (i, j))
     labels = layout.get_index(layout.dims[axis])
     test = battery.of_scores("correlation", scores[:, best])
     test = _shown(test, a, b, lambda name: (f"{name}[{labels[i]}]", f"{name}[{labels[j]}]"))
     return [searched(test, int(kept.sum()))]
+
+
+def _by_column(z: np.ndarray, battery: Battery, layout: xr.DataArray, axis: int) -> np.ndarray:
+    """Values as (draw, column, row), with zeros where the outcome is missing."""
+    full = np.zeros((len(z), layout.size))
+    full[:, battery.residuals.positions] = z
+    columns_first = np.moveaxis(full.reshape(-1, *layout.shape), axis + 1, 1)
+    return columns_first.reshape(len(z), layout.shape[axis], -1)
 
 
 def _is_time(battery: Battery, index: np.ndarray) -> bool:

@@ -22,6 +22,7 @@ from bayescheck.checks.predictive.dependence.series import MIN_LENGTH, Series
 from bayescheck.checks.predictive.misfit.tests import Test
 from bayescheck.common.text import number
 from bayescheck.numerics import discrepancy as stat
+from bayescheck.numerics.pairs import without_skew
 
 # A judgement: the lags over which the sizes of residuals are compared. Spells outlast one step.
 REACH = 4
@@ -30,6 +31,8 @@ REACH = 4
 POWER = 2 / 3
 # A judgement: a trend weighs as much as the other two tests, as it also finds most steps.
 TREND_WEIGHT = 2
+# The skewness of a chi-squared with one degree of freedom.
+SQUARES_SKEWNESS = 8**0.5
 
 
 def volatility_tests(whole: Series, weighted: list[tuple[Series, float]]) -> list[Test]:
@@ -50,7 +53,10 @@ def volatility_tests(whole: Series, weighted: list[tuple[Series, float]]) -> lis
 
 def _trend(whole: Series) -> Test:
     battery = whole.battery
-    scores = stat.spread_scores(battery.z) @ stat.unit(stat.midranks(whole.time.values))
+    squares, ranks = stat.spread_scores(battery.z), stat.unit(stat.midranks(whole.time.values))
+    test = battery.of_scores("volatility", squares @ ranks, *whole.against)
+    # Squares are skewed, and so is their weighted sum if most rows share an early or late time.
+    skewness = float(np.sum(ranks**3) * SQUARES_SKEWNESS)
 
     def words(name: str, _: object) -> str:
         early, late = thirds(whole)
@@ -59,7 +65,7 @@ def _trend(whole: Series) -> Test:
             f"{_ratio(whole, late, early)} times as wide as in the first."
         )
 
-    return _shown(whole, battery.of_scores("volatility", scores, *whole.against), words)
+    return _shown(whole, replace(test, z=without_skew(test.z, skewness)), words)
 
 
 def _step(whole: Series, sizes: np.ndarray) -> Test:
