@@ -20,6 +20,7 @@ SKIPPED = {
     "gaussian_process": NOT_SCALAR,
     "bivariate": NOT_SCALAR,
     "multinomial": NOT_SCALAR,
+    "softmax": {"predictive.loo_pit": "have no order"},
     "custom_density": dict.fromkeys(["predictive.fit", *NOT_SCALAR, *ORDERED], "cannot simulate"),
     "change_point": {"convergence.divergences": "records no divergences"},
 }

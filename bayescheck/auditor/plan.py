@@ -39,7 +39,7 @@ CONVERGENCE = (
     "convergence.rhat ess divergences tree_depth energy length chains nonfinite stuck constant "
     "copies approximation"
 )
-MISFIT = f"predictive.fit order {' '.join(KINDS)}"
+MISFIT = f"predictive.fit order discrimination {' '.join(KINDS)}"
 POWER_SCALING = "sensitivity.prior conflict weak unreliable"
 PRIOR = "sensitivity.prior_predictive"
 COVERAGE = "calibration.coverage failed truth selection censoring"

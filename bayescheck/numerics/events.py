@@ -81,7 +81,9 @@ class Events:
 
     def between(self, codes: np.ndarray) -> tuple[float, bool]:
         """Do groups differ in their rates? Ties are broken for each group, not for each row."""
-        expected, squares = (stat.group_sums(p, codes) for p in (self.chances, self.chances**2))
+        expected = stat.group_sums(self.chances, codes)
+        # Equal chances within a group bound its count's tails from above (Hoeffding, 1956).
+        squares = expected**2 / np.bincount(codes)
         if expected.shape[1] < stat.MIN_GROUPS:
             return 0.0, False
         jitter = np.random.default_rng(0).random(expected.shape)

@@ -7,15 +7,19 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import arviz as az
+import faults
+import faults_battery
+import faults_continuous
+import faults_dependence
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from families import FAMILIES
-from faults import FAULTS
 
 import bayescheck as bc
 
 SIZES = (40, 400)
+FAULTS = faults.FAULTS | faults_battery.FAULTS | faults_dependence.FAULTS | faults_continuous.FAULTS
 
 
 def arviz_objects(fit):
@@ -108,12 +112,12 @@ def main():
     parser.add_argument("--stream", type=int, default=0, help="another number gives other seeds")
     parser.add_argument("--arviz", action="store_true", help="run ArviZ too, which is slow")
     options = parser.parse_args()
-    families, faults = (
+    families, planted = (
         [name for name in known if name in (options.names or known)] for known in (FAMILIES, FAULTS)
     )
     with ProcessPoolExecutor() as pool:
         false_alarms(pool, options.correct, families, options)
-        catches(pool, options.faulty, faults, options)
+        catches(pool, options.faulty, planted, options)
 
 
 if __name__ == "__main__":

@@ -129,6 +129,7 @@ def loo_pit(
     if outcome.data is None or outcome.data.shape != outcome.points.shape or joint:
         raise Unavailable(f"LOO-PIT needs independent scalar observations, unlike {outcome.name}.")
     _check_no_states(fitted, outcome.name)
+    _check_ordered(fitted, outcome.name, outcome.data.to_numpy())
     rng = np.random.default_rng([seed, 2])
     pit = transforms(
         fitted, outcome, draws or max(MIN_DRAWS, CELLS // outcome.points.size), seed, rng
@@ -231,6 +232,15 @@ def ecdf_chart(title: str, xlabel: str, values: np.ndarray) -> Chart:
         "narrow; down then up, too wide."
     )
     return Chart(title, caption, xlabel, "ECDF minus uniform", marks)
+
+
+def _check_ordered(fitted: FittedModel, name: str, values: np.ndarray) -> None:
+    """The PIT of a category would depend on how the categories are coded."""
+    if fitted.model and fitted.model.distribution(name).is_unordered and np.unique(values).size > 2:
+        raise Unavailable(
+            f"LOO-PIT needs ordered values, and the categories of {name} have no order.",
+            "The check of predictive fit tests each category.",
+        )
 
 
 def _check_no_states(fitted: FittedModel, name: str) -> None:

@@ -222,8 +222,8 @@ def _verdict(remedy: Remedy | None, overflowed: float) -> str:
         return "The priors hardly reach the data: "
     if overflowed:
         return (
-            f"The priors are so vague that {percent(overflowed)} of simulated data sets explode or overflow. "
-            "Of the rest, "
+            f"The priors are so vague that {percent(overflowed)} of simulated data sets explode "
+            "or overflow. Of the rest, "
         )
     return "The priors are very vague: "
 

@@ -168,6 +168,9 @@ class Battery:
         # Where the outcome can have either sign, zero is no special place for its mean.
         is_signed = not self.is_integer and self.residuals.replicates.min() < 0
         line = stat.unit(fitted if is_signed else _on_link_scale(fitted, self.is_integer))
+        # A slope near zero reverses the fitted values between draws, and with them each score.
+        facing = np.where(line @ named.values < 0, -1, 1)[:, None]
+        line = facing * line
         curve = stat.unit(line * line, line)
         if self.is_binary:
             for weights in (line, curve, stat.unit(line * line * line, line, curve)):
@@ -175,9 +178,8 @@ class Battery:
             return
         yield self.of_mean("trend", line, named)
         yield self.of_mean("curvature", curve, named)
-        yield self.of_scores(
-            "spread", np.vecdot(self._spread, stat.unit(stat.midranks(fitted))), named
-        )
+        ranks = facing * stat.unit(stat.midranks(fitted))
+        yield self.of_scores("spread", np.vecdot(self._spread, ranks), named)
 
     def against(self, covariate: Covariate) -> Iterator[Test]:
         """Tests for a pattern in the residuals' mean or spread against one covariate."""

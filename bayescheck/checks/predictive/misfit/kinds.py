@@ -2,6 +2,7 @@
 
 from bayescheck.checks.predictive.dependence.selection import DEPENDENCE_KINDS
 from bayescheck.checks.predictive.misfit.tests import MEAN, NOISE, Kind
+from bayescheck.checks.predictive.outcomes.rounded import ROUNDING_KINDS
 from bayescheck.checks.predictive.outcomes.survival import SURVIVAL_KINDS
 
 # The weights are a judgement: a kind that divides its share among many tests gets more. They
@@ -24,5 +25,6 @@ KINDS = {
     "group_slopes": Kind(1.6, MEAN),
     **DEPENDENCE_KINDS,
     **SURVIVAL_KINDS,
+    **ROUNDING_KINDS,
     "effects": Kind(3, "the group effects"),
 }

@@ -1,15 +1,18 @@
 """What is tested: each observed variable, and each set of group effects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from bayescheck.checks.predictive.dependence.selection import across_outcomes, dependence_tests
 from bayescheck.checks.predictive.misfit.battery import MIN_VALUES, Battery
+from bayescheck.checks.predictive.misfit.row_names import row_name
 from bayescheck.checks.predictive.misfit.tests import Test
 from bayescheck.checks.predictive.outcomes.nominal import nominal_tests
+from bayescheck.checks.predictive.outcomes.rounded import rounding_tests
 from bayescheck.checks.predictive.outcomes.survival import survival_tests
 from bayescheck.checks.shared.covariates import covariates, predictors
 from bayescheck.checks.shared.fitted import FittedModel
@@ -28,11 +31,17 @@ class Subject:
     battery: Battery
     tests: list[Test]
     is_effect: bool = False
+    in_table: Callable[[int], str] | None = None
+    """The table's name for the element at a position."""
 
     def label(self, row: int) -> str:
         """The label of the element that has this residual."""
         position, own = int(self.battery.residuals.positions[row]), self.battery.residuals.labels
-        return own.get(position) or element_label(self.name, self.layout, position)
+        if position in own:
+            return own[position]
+        label = element_label(self.name, self.layout, position)
+        named = self.in_table and self.in_table(position)
+        return f"{label} ({named})" if named else label
 
 
 def observed_subjects(fitted: FittedModel, seed: int) -> tuple[list[Subject], list[Unavailable]]:
@@ -62,9 +71,10 @@ def _observed(fitted: FittedModel, outcome: Outcome, seed: int) -> Subject:
         return Subject(outcome.name, outcome.data, *nominal)
     found = residuals(fitted, outcome, seed)
     battery = Battery(found, predictors(fitted, outcome), outcome.data.shape)
-    tests = [*battery.tests(), *dependence_tests(battery)]
+    tests = [*battery.tests(), *dependence_tests(battery), *rounding_tests(battery)]
     tests += survival_tests(fitted, outcome.name, battery)
-    return Subject(outcome.name, outcome.data, battery, tests)
+    in_table = partial(row_name, fitted, outcome.name)
+    return Subject(outcome.name, outcome.data, battery, tests, in_table=in_table)
 
 
 def effect_subjects(fitted: FittedModel, seed: int) -> Iterator[Subject]:

@@ -14,8 +14,6 @@ from bayescheck.checks.shared.residuals import MAX_RESIDUAL, Residuals, some_dra
 from bayescheck.data.covariates import Covariate
 from bayescheck.fit.outcomes import Outcome
 from bayescheck.graph.draws import take
-from bayescheck.numerics.discrepancy import group_sums
-from bayescheck.numerics.events import Events
 
 # Two categories are a binary outcome, which has no order to depend on.
 MIN_CATEGORIES = 3
@@ -46,12 +44,7 @@ class CategoryEvents(RareEvents):
 
     def between(self, codes: np.ndarray) -> tuple[float, bool] | None:
         """The test between groups for a rare category. Quantile residuals serve for the others."""
-        if self.effective_rows >= RARE * len(codes):
-            return None
-        # Equal chances within a group bound its count's tails from above (Hoeffding, 1956).
-        even = (group_sums(self._events.chances, codes) / np.bincount(codes))[:, codes]
-        z, informative = Events(self._events.happened, even).between(codes)
-        return z, informative and self._has_power
+        return super().between(codes) if self.effective_rows < RARE * len(codes) else None
 
 
 class CategoryBattery(Battery):

@@ -9,7 +9,6 @@ from scipy import special
 from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.misfit.tests import MEAN, Kind, Test
 from bayescheck.checks.predictive.outcomes.event_times import EventTimes, is_category
-from bayescheck.checks.predictive.outcomes.rounded import ROUNDING_KINDS, rounding_tests
 from bayescheck.checks.predictive.outcomes.survival_curves import (
     MAX_ARMS,
     arms_of,
@@ -25,7 +24,7 @@ from bayescheck.numerics.discrepancy import midranks
 from bayescheck.numerics.hazards import change_scores, period_ends
 
 # The main assumption of a survival model, tested once for each covariate.
-SURVIVAL_KINDS = {"hazards": Kind(4, MEAN), **ROUNDING_KINDS}
+SURVIVAL_KINDS = {"hazards": Kind(4, MEAN)}
 # A judgement: fewer events than this, in all or in one level, cannot show a change with time.
 MIN_EVENTS, MIN_LEVEL_EVENTS = 12, 4
 
@@ -63,9 +62,9 @@ class ChangingEffect:
 
 
 def survival_tests(fitted: FittedModel, name: str, battery: Battery) -> list[Test]:
-    """The tests that suit the variable, if it is a time to an event or is rounded."""
+    """The tests that suit the variable, if it is a time to an event."""
     data = EventTimes.of(fitted, name, battery)
-    return [*(_hazard_tests(data, battery) if data else ()), *rounding_tests(battery)]
+    return list(_hazard_tests(data, battery)) if data else []
 
 
 def _hazard_tests(data: EventTimes, battery: Battery) -> Iterator[Test]:
