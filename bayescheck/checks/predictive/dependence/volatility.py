@@ -9,7 +9,6 @@ from bayescheck.checks.predictive.dependence.candidates import (
     Shown,
     best_of,
     in_cells,
-    pair_test,
     typical,
 )
 from bayescheck.checks.predictive.dependence.serial import (
@@ -92,7 +91,12 @@ def _spells(series: Series, sizes: np.ndarray) -> Test:
             f"have a correlation of {pairs.correlation(typical(battery, sizes)):.2f}."
         )
 
-    test = pair_test(battery, "volatility", sizes, pairs, *series.against, sides=1)
+    scores = pairs.scores(sizes)
+    test = battery.of_scores("volatility", scores, *series.against, sides=1)
+    # How much the parameters absorb varies with the data here, so the mean is not scaled up for it.
+    score = test.z if battery.residuals.pooled else float(scores.mean())
+    score = without_skew(score, pairs.skewness(typical(battery, sizes)))
+    test = replace(test, z=score, informative=test.informative and pairs.can_vary)
     return _shown(series, test, words)
 
 
