@@ -103,6 +103,10 @@ class Expressions:
             with plain_blas():
                 yield from threaded(run, range(1, len(parts)))
 
+    def zero(self) -> "Expression":
+        """The log density of a term that adds nothing."""
+        return Expression(self, [pt.as_tensor(np.zeros(1))])
+
     def term(self, name: str) -> "Expression":
         """One variable's or Potential's log density, element by element."""
         return self.cached(("logp", name), lambda: stabilised([self.logp[name]]))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import pytensor.tensor as pt
 
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.text import listing
@@ -39,9 +38,8 @@ def factor_terms(model: ModelGraph) -> dict[str, Expression]:
     Such a variable's density integrates to one, whatever its parents are.
     """
     unread = set(latent_names(model)) - likelihood_inputs(model)
-    zero = Expression(model.expressions, [pt.as_tensor(np.zeros(1))])
     terms = {name: model.likelihood(name).pointwise for name in model.roles.likelihood}
-    return terms | dict.fromkeys(sorted(unread), zero)
+    return terms | dict.fromkeys(sorted(unread), model.expressions.zero())
 
 
 class IntegratedLikelihood:

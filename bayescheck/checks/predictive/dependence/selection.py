@@ -27,8 +27,8 @@ DEPENDENCE_KINDS = {
     "autocorrelation": Kind(1.1, ORDER),
     "shift": Kind(1.1, ORDER),
     "drift": Kind(0.9, ORDER),
-    "seasonality": Kind(1, ORDER),
-    "volatility": Kind(0.6, ORDER),
+    "seasonality": Kind(2.2, ORDER),
+    "volatility": Kind(2.2, ORDER),
     "spatial": Kind(1.5, "the places of the data"),
     "correlation": Kind(1.2, "the link between the outcomes"),
 }

@@ -45,7 +45,7 @@ def _axis(covariate: Covariate) -> tuple[np.ndarray, str]:
     days = values - values.min()
     if days.max() < YEARS_FROM:
         return days, f"{covariate.name}, in days from {start.date()}"
-    return start.year + (start.dayofyear - 1 + days) / DAYS_PER_YEAR, covariate.name
+    return start.year + (start.day_of_year - 1 + days) / DAYS_PER_YEAR, covariate.name
 
 
 def _by_level(title: str, covariate: Covariate, z: np.ndarray, label: str, centre: float) -> Chart:

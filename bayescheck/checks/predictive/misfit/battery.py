@@ -123,10 +123,12 @@ class Battery:
         """Whether continuous data have more zeros than rounding would give any value."""
         if zeros <= max(1, ZERO_MASS * self.n * (self.y.min() < 0)):
             return False
-        if not (step := self.residuals.grid):
-            return True
-        beside = max(np.count_nonzero(np.abs(self.y - at) < step / 2) for at in (-step, step))
-        return bool(zeros - beside > ZERO_PEAK_Z * np.sqrt(zeros + beside))
+        values, counts = np.unique(self.y, return_counts=True)
+        at = np.searchsorted(values, 0)
+        beside = max([*counts[:at][-1:], *counts[at + 1 :][:1]], default=0)
+        # An instrument's steps leave ties, even where its readings lie on no even grid.
+        is_coarse = self.residuals.grid or beside > 1
+        return not is_coarse or bool(zeros - beside > ZERO_PEAK_Z * np.sqrt(zeros + beside))
 
     @cached_property
     def beyond(self) -> tuple[float, float]:

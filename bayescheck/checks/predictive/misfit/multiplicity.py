@@ -20,6 +20,8 @@ HEREDITY, HIGHER_ORDER = 0.4, ("curvature", "interaction", "group_slopes")
 # Judgements: groups that are only in the table have shares of their own, for their levels and for
 # each other kind of test. Most such groups are unrelated, and the rest differ in level too.
 CLUSTERS_SHARE, BESIDE_CLUSTERS_SHARE = 1.5, 0.08
+# A judgement: most tables without a time column are no series, so these kinds get little there.
+SEARCHES, SEARCH_SHARE = ("seasonality", "volatility"), 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +55,10 @@ def adjust(subjects: list[Subject]) -> list[AdjustedTest]:
 def _bonferroni(tests: list[tuple[Subject, Test]], optional: bool) -> Iterable[AdjustedTest]:
     """The tests in a pool divide its share. A test that the parameters absorb costs nothing."""
     pools = [
-        ("effects" if s.is_effect else t.kind, not optional and _is_table_group(t))
+        ("effects" if s.is_effect else t.kind, not optional and _is_table_group(t), _is_search(t))
         for s, t in tests
     ]
-    weights: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    weights: defaultdict[tuple[str, bool, bool], float] = defaultdict(float)
     for pool, (_, test) in zip(pools, tests, strict=True):
         if test.informative:
             weights[pool] += _weight(test)
@@ -66,7 +68,13 @@ def _bonferroni(tests: list[tuple[Subject, Test]], optional: bool) -> Iterable[A
         yield AdjustedTest(subject, test, pool[0], min(1.0, test.p * total / part), optional)
 
 
-def _share(kind: str, is_table_group: bool) -> float:
+def _is_search(test: Test) -> bool:
+    return test.kind in SEARCHES and not test.columns
+
+
+def _share(kind: str, is_table_group: bool, is_search: bool) -> float:
+    if is_search:
+        return SEARCH_SHARE
     if not is_table_group:
         return KINDS[kind].share
     return CLUSTERS_SHARE if kind == "groups" else BESIDE_CLUSTERS_SHARE
