@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy import special, stats
+from scipy import signal, special, stats
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
@@ -79,6 +79,24 @@ def line(n=40, noise=1.0, seed=0):
     rng = np.random.default_rng(seed)
     x = np.column_stack([np.ones(n), rng.normal(size=n)])
     return x, x @ [1.0, 2.0] + noise * rng.normal(size=n)
+
+
+def linear(y, *columns, **data):
+    """Exact draws of a regression with an intercept. `data` goes in the model, unused."""
+    rng, x = np.random.default_rng(1), np.column_stack([np.ones(len(y)), *columns])
+    estimate = np.linalg.lstsq(x, y)[0]
+    sigma = np.sqrt(np.sum((y - x @ estimate) ** 2) / rng.chisquare(len(y) - x.shape[1] - 1, 400))
+    noise = rng.multivariate_normal(0 * estimate, np.linalg.inv(x.T @ x), 400)
+    with pm.Model() as model:
+        for name, values in data.items():
+            pm.Data(name, values)
+        mean = pm.Data("x", x) @ pm.Flat("beta", shape=x.shape[1])
+        pm.Normal("y", mean, pm.HalfFlat("sigma"), observed=y)
+    return tree(posterior={"beta": estimate + sigma[:, None] * noise, "sigma": sigma}), model
+
+
+def autoregressive(rng, shape, r, lag=1):
+    return signal.lfilter([1], np.r_[1, np.zeros(lag - 1), -r], rng.normal(size=shape))
 
 
 def hierarchy_draws(y, sigma, draws, rng, mu_scale=1e8, tau_scale=1e8, most=200.0):

@@ -90,14 +90,18 @@ def kind_of(column: Covariate, is_index: bool, is_number: bool) -> ColumnKind:
     if n_levels == 2:
         return "category"
     if column.levels is not None:
+        if named & GROUPS and not is_unique:
+            return "group"
         if not repeats:
             return "label"
-        return "group" if named & GROUPS or n_levels > FEW_LEVELS else "category"
+        return "group" if n_levels > FEW_LEVELS else "category"
     if is_number or not is_whole(column) or named & MEASUREMENTS:
         return "measurement"
     if not repeats:
         counts_rows = is_unique and np.ptp(column.values) == n_levels - 1
         is_id = bool(named & {"id", "rownames", "row", "unnamed"}) or bool(named) & (named < GROUPS)
+        if is_id and not is_unique:
+            return "group"
         return "label" if counts_rows or is_id else "measurement"
     if named & GROUPS:
         return "group"
