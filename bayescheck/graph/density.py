@@ -10,8 +10,8 @@ from pytensor.graph import Variable, clone_replace
 from bayescheck.graph.expressions import Expression, stabilised
 from bayescheck.graph.likelihood.base import Likelihood, powered
 from bayescheck.graph.locking import built_once
-from bayescheck.graph.roles import Roles
 from bayescheck.graph.space import UnconstrainedSpace
+from bayescheck.graph.terms.roles import Roles
 
 Arrays = Mapping[str, np.ndarray]
 

@@ -9,7 +9,7 @@ from pytensor.graph import Apply, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 
-from bayescheck.graph.evaluator import Evaluator
+from bayescheck.graph.evaluation.evaluator import Evaluator
 from bayescheck.graph.operations import op_name
 from bayescheck.graph.variables import Variables
 

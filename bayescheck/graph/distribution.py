@@ -12,11 +12,11 @@ from pytensor.graph import Variable
 
 from bayescheck.common.errors import Unavailable
 from bayescheck.graph.draws import Draws, count
+from bayescheck.graph.evaluation.kernels import substitute
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
-from bayescheck.graph.kernels import substitute
 from bayescheck.graph.locking import built_once
 from bayescheck.graph.operations import FLAT, constant_values, op_name
-from bayescheck.graph.ordinal import is_ordered
+from bayescheck.graph.outcomes.ordinal import is_ordered
 from bayescheck.numerics.censoring import censoring_times
 
 # What PyMC and PyTensor raise for a property that a distribution does not define.

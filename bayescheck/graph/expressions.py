@@ -15,9 +15,9 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayescheck.common.parallel import plain_blas, spans, threaded
 from bayescheck.graph.draws import Draws, count, gathered, summed, take
-from bayescheck.graph.evaluator import Evaluator, Stream, cut
-from bayescheck.graph.lags import Lags, read_lags
+from bayescheck.graph.evaluation.evaluator import Evaluator, Stream, cut
 from bayescheck.graph.locking import built_once, graph_lock
+from bayescheck.graph.outcomes.lags import Lags, read_lags
 from bayescheck.graph.variables import Variables, working_type
 
 # A block of draws times the largest variable has this many cells, which stay in the CPU's cache.

@@ -16,11 +16,11 @@ from bayescheck.graph.likelihood.base import Likelihood
 from bayescheck.graph.likelihood.reading import read_likelihood
 from bayescheck.graph.locking import built_once, graph_lock
 from bayescheck.graph.named_dims import lowered
-from bayescheck.graph.partly_observed import ObservedPart, imputed_parts, split_densities
+from bayescheck.graph.outcomes.partly_observed import ObservedPart, imputed_parts, split_densities
 from bayescheck.graph.reporting import Reporting
-from bayescheck.graph.roles import Roles
 from bayescheck.graph.space import UnconstrainedSpace
 from bayescheck.graph.surrogate import SmoothSurrogate, StepSurrogate, compile_surrogate
+from bayescheck.graph.terms.roles import Roles
 from bayescheck.graph.variables import Variables
 
 

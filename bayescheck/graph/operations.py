@@ -6,7 +6,7 @@ from typing import Any
 from pytensor.graph import Variable
 from pytensor.tensor.elemwise import Elemwise
 
-from bayescheck.graph.evaluator import Evaluator
+from bayescheck.graph.evaluation.evaluator import Evaluator
 
 FLAT = ("FlatRV", "HalfFlatRV")
 

@@ -12,9 +12,9 @@ from bayescheck.graph.latent.marginal import TRIAL_DRAWS, Marginal, not_integrab
 from bayescheck.graph.latent.search import marginal, state_names
 from bayescheck.graph.likelihood.weights import unsummed
 from bayescheck.graph.model import ModelGraph
-from bayescheck.graph.offsets import scaled_product
 from bayescheck.graph.operations import op_name
-from bayescheck.graph.partly_observed import has_marginal, imputed_parts, marginal_logp
+from bayescheck.graph.outcomes.partly_observed import has_marginal, imputed_parts, marginal_logp
+from bayescheck.graph.terms.offsets import scaled_product
 
 JOINT = "their density is joint with that of the observed entries"
 

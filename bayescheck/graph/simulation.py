@@ -14,7 +14,7 @@ from bayescheck.graph.car import is_car, with_car_sampler
 from bayescheck.graph.draws import Draws, count, joined, summed, take
 from bayescheck.graph.expressions import Expression
 from bayescheck.graph.model import ModelGraph
-from bayescheck.graph.partly_observed import imputed_parts
+from bayescheck.graph.outcomes.partly_observed import imputed_parts
 
 SAMPLE_IT = "Draw from it with bc.temper(fit, model, likelihood=0)."
 # Past these, rounding in the log density of a measurement, or of a count, spoils sampling.

@@ -23,8 +23,8 @@ from bayescheck.common.files import PathLike
 from bayescheck.common.findings import Finding, graded
 from bayescheck.common.result import Result
 from bayescheck.common.text import listing, number
-from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.model import ModelGraph
+from bayescheck.graph.outcomes.hidden_bounds import check_repeatable
 from bayescheck.refit.checkpoint import Checkpoint
 from bayescheck.refit.study import Measure, Replication, SimulationStudy
 from bayescheck.refit.truths import from_prior

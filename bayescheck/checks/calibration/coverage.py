@@ -28,9 +28,9 @@ from bayescheck.common.result import Result
 from bayescheck.common.thresholds import DEFAULT, Thresholds
 from bayescheck.fit.inference_data import FitLike, Names
 from bayescheck.graph.draws import take
-from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import ModelLike
+from bayescheck.graph.outcomes.hidden_bounds import check_repeatable
 from bayescheck.numerics import intervals
 from bayescheck.refit.checkpoint import Checkpoint
 from bayescheck.refit.study import UNREPORTED, Measured, Replication

@@ -17,9 +17,9 @@ from bayescheck.common.text import listing, percent
 from bayescheck.common.thresholds import Thresholds, check_thresholds
 from bayescheck.fit.inference_data import FitLike, Names, chosen
 from bayescheck.graph.draws import Draws, count, evenly_spaced, take
-from bayescheck.graph.hidden_bounds import censored_by_outcome
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import ModelLike, open_model
+from bayescheck.graph.outcomes.hidden_bounds import censored_by_outcome
 from bayescheck.refit.config import SamplerConfig
 from bayescheck.refit.refitter import Refitter
 from bayescheck.refit.study import ABSURD, UNREPORTED, SimulationStudy, receiving

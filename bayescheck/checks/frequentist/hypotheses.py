@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayescheck.common.errors import InputError, Unavailable
-from bayescheck.graph.corrections import constant_part
 from bayescheck.graph.draws import Draws
 from bayescheck.graph.model import ModelGraph
-from bayescheck.graph.questions import latent_or_fixed
-from bayescheck.graph.roles import LATENT
+from bayescheck.graph.terms.corrections import constant_part
+from bayescheck.graph.terms.questions import latent_or_fixed
+from bayescheck.graph.terms.roles import LATENT
 
 type Opened = tuple[ModelGraph, Draws | None]
 

@@ -22,9 +22,9 @@ from bayescheck.common.text import number
 from bayescheck.common.thresholds import DEFAULT, Thresholds, check_thresholds
 from bayescheck.fit.inference_data import FitLike
 from bayescheck.graph.draws import Draws, take
-from bayescheck.graph.hidden_bounds import check_repeatable
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.opening import ModelLike, open_model
+from bayescheck.graph.outcomes.hidden_bounds import check_repeatable
 from bayescheck.graph.simulation import simulate_data
 from bayescheck.refit.maximum_likelihood import Maximiser
 from bayescheck.refit.study import receiving

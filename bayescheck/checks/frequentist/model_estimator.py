@@ -17,7 +17,7 @@ from bayescheck.checks.shared.units import Units
 from bayescheck.common.errors import Unavailable
 from bayescheck.common.text import listing
 from bayescheck.graph.draws import Draws, take
-from bayescheck.graph.hidden_bounds import check_repeatable
+from bayescheck.graph.outcomes.hidden_bounds import check_repeatable
 from bayescheck.graph.simulation import forward_prior, simulate_experiment
 from bayescheck.refit.integrated import likelihood_inputs
 from bayescheck.refit.jobs import run_jobs

@@ -9,7 +9,7 @@ from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.common.findings import Finding
 from bayescheck.common.result import Result
 from bayescheck.graph.opening import ModelLike, WithRoles, open_model
-from bayescheck.graph.questions import how_to_answer
+from bayescheck.graph.terms.questions import how_to_answer
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

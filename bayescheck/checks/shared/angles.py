@@ -10,7 +10,7 @@ def with_angles_centred(fitted: FittedModel) -> FittedModel:
     """For summaries: the fit's angles lie around their circular means. `draws` is unchanged."""
     if fitted.model is None:
         return fitted
-    from bayescheck.graph.circular import angles
+    from bayescheck.graph.outcomes.circular import angles
 
     fit = fitted.fit
     moved = {

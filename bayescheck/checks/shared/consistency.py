@@ -37,7 +37,7 @@ def compare_densities(
     rows = evenly_spaced(fit.n_draws, TRIAL_DRAWS)
     if _compare_density(fit, model, take(draws, rows), rows):
         compared.append("log density")
-    from bayescheck.graph.partly_observed import imputed_parts
+    from bayescheck.graph.outcomes.partly_observed import imputed_parts
 
     # For a partly missing vector PyMC stores the joint density, imputed entries included.
     names = [name for name in outcomes if name not in imputed_parts(model.variables)]

@@ -65,7 +65,7 @@ def rounding_in_replicates(y: np.ndarray, replicates: np.ndarray) -> Rounding | 
 
 def directions(distribution: "Distribution", draws: Draws) -> np.ndarray | None:
     """The mean direction of each value at each draw, if the values are angles."""
-    from bayescheck.graph.circular import direction_and_concentration, is_circular
+    from bayescheck.graph.outcomes.circular import direction_and_concentration, is_circular
 
     is_angle = is_circular(distribution.rv)
     return direction_and_concentration(distribution, draws)[0] if is_angle else None
@@ -78,7 +78,7 @@ def interval_cdf(
 
     Angles are counted from the point opposite their mean direction, whatever the origin.
     """
-    from bayescheck.graph.circular import direction_and_concentration, is_circular
+    from bayescheck.graph.outcomes.circular import direction_and_concentration, is_circular
 
     if is_circular(distribution.rv):
         direction, concentration = direction_and_concentration(distribution, draws)

@@ -10,7 +10,7 @@ from bayescheck.graph.draws import Draws, count, evenly_spaced, joined, take
 from bayescheck.graph.expressions import Expression, stabilised
 from bayescheck.graph.locking import built_once
 from bayescheck.graph.model import ModelGraph
-from bayescheck.graph.partly_observed import imputed_parts, missing_rows
+from bayescheck.graph.outcomes.partly_observed import imputed_parts, missing_rows
 
 # Transforms that map each element by itself, so that one can move while the others stay.
 ELEMENTWISE = (None, "log", "logodds", "interval", "log_exp_m1", "tangent")

@@ -9,10 +9,10 @@ from pytensor.graph import Variable
 from bayescheck.common.errors import Unavailable
 from bayescheck.graph.distribution import Distribution
 from bayescheck.graph.draws import Draws
+from bayescheck.graph.evaluation.tiling import tiles
 from bayescheck.graph.expressions import Expression, Expressions, stabilised
 from bayescheck.graph.locking import built_once
 from bayescheck.graph.operations import op_name
-from bayescheck.graph.tiling import tiles
 from bayescheck.numerics.pointwise import Tile
 
 # The two tasks coincide for independent observations, which can be compared with either.

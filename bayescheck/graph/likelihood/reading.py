@@ -7,8 +7,8 @@ from bayescheck.graph.likelihood.joined import Joined, JointWithImputed, Unjoine
 from bayescheck.graph.likelihood.normal_vector import NormalVector
 from bayescheck.graph.likelihood.sampling import Summed, read_sampling
 from bayescheck.graph.likelihood.sequential import read_sequential
-from bayescheck.graph.partly_observed import has_marginal, imputed_parts
-from bayescheck.graph.roles import Roles
+from bayescheck.graph.outcomes.partly_observed import has_marginal, imputed_parts
+from bayescheck.graph.terms.roles import Roles
 
 
 def read_likelihood(

@@ -22,7 +22,7 @@ from bayescheck.graph.likelihood.weights import (
     unsummed,
 )
 from bayescheck.graph.operations import op_name
-from bayescheck.graph.roles import Roles
+from bayescheck.graph.terms.roles import Roles
 
 
 def read_sampling(

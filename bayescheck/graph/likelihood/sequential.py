@@ -11,12 +11,12 @@ from bayescheck.common.errors import Unavailable
 from bayescheck.graph.distribution import UNDEFINED, Distribution
 from bayescheck.graph.draws import Draws, count
 from bayescheck.graph.expressions import Expression, Expressions
-from bayescheck.graph.lags import Lags, generic_values
 from bayescheck.graph.likelihood.base import ONE_STEP_AHEAD, Likelihood
 from bayescheck.graph.likelihood.one_step import OneStep
 from bayescheck.graph.likelihood.processes import Process, is_process, unrolled
 from bayescheck.graph.likelihood.stepping import Stepper
 from bayescheck.graph.locking import built_once
+from bayescheck.graph.outcomes.lags import Lags, generic_values
 from bayescheck.numerics.lags import depths
 
 # A memory that fades, as a volatility's does, has ended once it moves a log density by less.

@@ -10,8 +10,8 @@ from pytensor.tensor.random.op import RandomVariable
 from bayescheck.graph.distribution import Distribution
 from bayescheck.graph.draws import Draws, count
 from bayescheck.graph.expressions import Expression
-from bayescheck.graph.lags import generic_values
 from bayescheck.graph.locking import built_once
+from bayescheck.graph.outcomes.lags import generic_values
 
 # Rows at which evaluating one row alone is compared with evaluating them all.
 TRIAL_ROWS = 5

@@ -7,7 +7,7 @@ from faults import FAULTS
 from fits import normal_mean, said, statuses, straight_line, tree
 
 import bayescheck as bc
-from bayescheck.checks.predictive.misfit.advice import advise
+from bayescheck.checks.predictive.advice.words import advise
 
 # About one and a half times the sizes in docs/error-rates.md.
 CLEAR = dict(

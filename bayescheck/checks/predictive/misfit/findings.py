@@ -1,9 +1,9 @@
 """Grades the tests and turns them into findings."""
 
-from bayescheck.checks.predictive.misfit.advice import advise
+from bayescheck.checks.predictive.advice.remedy import choose_remedy, describe_regression
+from bayescheck.checks.predictive.advice.words import advise
 from bayescheck.checks.predictive.misfit.causes import by_cause, cause_of
 from bayescheck.checks.predictive.misfit.multiplicity import AdjustedTest, strongest
-from bayescheck.checks.predictive.misfit.remedy import choose_remedy, describe_regression
 from bayescheck.checks.predictive.misfit.sizes import elpd_gain
 from bayescheck.checks.predictive.misfit.subjects import Subject
 from bayescheck.checks.predictive.misfit.wording import describe

@@ -101,7 +101,7 @@ def unordered(fitted: FittedModel, outcome: Outcome) -> Categories | None:
 
 def _labels(fitted: FittedModel, name: str, chosen: np.ndarray, size: int) -> list[str]:
     """The model's names, or those in the table's column for the outcome, or else the codes."""
-    from bayescheck.graph.categories import category_labels
+    from bayescheck.graph.outcomes.categories import category_labels
 
     if labels := category_labels(fitted.need_model("This check"), name, size):
         return labels

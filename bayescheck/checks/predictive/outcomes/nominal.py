@@ -71,7 +71,7 @@ def _named(battery: CategoryBattery, test: Test) -> Test:
 
 def _attributes(fitted: FittedModel, name: str, categories: Categories) -> list[Covariate]:
     """Covariates with a value for each alternative of each row."""
-    from bayescheck.graph.categories import attributes
+    from bayescheck.graph.outcomes.categories import attributes
 
     if fitted.restated(name) or len(categories.chosen) < MIN_VALUES:
         return []

@@ -8,7 +8,7 @@ from bayescheck.checks.shared.covariates import predictors
 from bayescheck.checks.shared.fitted import FittedModel
 from bayescheck.common.remedies import Remedy, RemedyKind
 from bayescheck.data.covariates import follows
-from bayescheck.graph.regression import Regression
+from bayescheck.graph.regression.description import Regression
 
 # The kinds of test that have one remedy, whatever their direction and the type of the outcome.
 FIXED: dict[str, RemedyKind] = {
@@ -38,7 +38,7 @@ def describe_regression(fitted: FittedModel, name: str) -> Regression | None:
     outcome = fitted.outcomes.get(name)
     if fitted.model is None or outcome is None or name not in fitted.model.variables.observed:
         return None
-    from bayescheck.graph.regression_reading import read_regression
+    from bayescheck.graph.regression.reading import read_regression
 
     known = _DESCRIBED.setdefault(fitted, {})
     if name not in known:

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from bayescheck.graph.dependencies import Dependencies
 from bayescheck.graph.likelihood.weights import is_density, unsummed
-from bayescheck.graph.potentials import DATA_DENSITY, OBSERVED_TAIL, Role, role_by_form
+from bayescheck.graph.terms.potentials import DATA_DENSITY, OBSERVED_TAIL, Role, role_by_form
 
 
 def corrections(dependencies: Dependencies, terms: Mapping[str, Role]) -> dict[str, str | None]:

@@ -5,7 +5,7 @@ import keyword
 import re
 
 from bayescheck.common.remedies import Remedy
-from bayescheck.graph.regression import Formula, Regression
+from bayescheck.graph.regression.description import Formula, Regression
 
 # Each family's parameter for its spread.
 SCALES = {

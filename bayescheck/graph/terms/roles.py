@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from bayescheck.common.errors import Unavailable, check_choice
 from bayescheck.fit.inference_data import chosen
-from bayescheck.graph.corrections import corrections
 from bayescheck.graph.dependencies import Dependencies
-from bayescheck.graph.offsets import scaled_product
 from bayescheck.graph.operations import FLAT, op_name
-from bayescheck.graph.penalties import is_constraint
-from bayescheck.graph.potentials import Role, potential_roles
-from bayescheck.graph.questions import how_to_answer, latent_or_fixed
-from bayescheck.graph.row_values import RowValues, row_values
+from bayescheck.graph.terms.corrections import corrections
+from bayescheck.graph.terms.offsets import scaled_product
+from bayescheck.graph.terms.penalties import is_constraint
+from bayescheck.graph.terms.potentials import Role, potential_roles
+from bayescheck.graph.terms.questions import how_to_answer, latent_or_fixed
+from bayescheck.graph.terms.row_values import RowValues, row_values
 
 VARIABLE_ROLES = ("prior", "group", "offset", "imputed")
 TERM_ROLES = ("prior", "likelihood")

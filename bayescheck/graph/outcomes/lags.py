@@ -15,9 +15,9 @@ from pytensor.tensor.random.type import RandomType
 
 from bayescheck.common.parallel import plain_blas
 from bayescheck.graph.dependencies import Dependencies
-from bayescheck.graph.evaluator import Evaluator
-from bayescheck.graph.lag_formulas import Match, as_columns, formula, matches, panel_labels
+from bayescheck.graph.evaluation.evaluator import Evaluator
 from bayescheck.graph.operations import constant_values, op_name
+from bayescheck.graph.outcomes.lag_formulas import Match, as_columns, formula, matches, panel_labels
 from bayescheck.graph.variables import Variables
 from bayescheck.numerics.derived_lags import interactions
 from bayescheck.numerics.lags import MIN_MATCHES, Lag, depths

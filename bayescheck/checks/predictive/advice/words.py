@@ -1,10 +1,10 @@
 """Puts a remedy into words. It sees no estimates, so a blinded report can show its advice."""
 
-from bayescheck.checks.predictive.misfit.bambi_lines import bambi_line
-from bayescheck.checks.predictive.misfit.likelihood_advice import likelihood_advice
-from bayescheck.checks.predictive.misfit.pymc_lines import pymc_line
+from bayescheck.checks.predictive.advice.bambi_lines import bambi_line
+from bayescheck.checks.predictive.advice.likelihoods import likelihood_advice
+from bayescheck.checks.predictive.advice.pymc_lines import pymc_line
 from bayescheck.common.remedies import Remedy, RemedyKind
-from bayescheck.graph.regression import Regression
+from bayescheck.graph.regression.description import Regression
 
 # For a remedy without columns.
 GENERAL: dict[RemedyKind, str] = {

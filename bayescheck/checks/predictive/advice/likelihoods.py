@@ -1,7 +1,7 @@
 """The words for a change of likelihood, which depend on the one that the model has."""
 
 from bayescheck.common.remedies import Remedy
-from bayescheck.graph.regression import Regression
+from bayescheck.graph.regression.description import Regression
 
 CHECK = "Check that row for a mistake."
 MISSING = "Look for a missing predictor or grouping"

@@ -6,9 +6,9 @@ linear predictor of a model with a link.
 
 import re
 
-from bayescheck.checks.predictive.misfit.bambi_lines import is_plain_name, quoted
+from bayescheck.checks.predictive.advice.bambi_lines import is_plain_name, quoted
 from bayescheck.common.remedies import Remedy
-from bayescheck.graph.regression import Regression
+from bayescheck.graph.regression.description import Regression
 
 ALPHA, PSI = 'alpha=pm.Exponential("alpha", 0.1)', 'psi=pm.Beta("psi", 1, 1)'
 SKEW_NORMAL = "SkewNormal", 'mu={mu}, sigma=sigma, alpha=pm.Normal("skewness", 0, 4)'

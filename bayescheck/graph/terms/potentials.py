@@ -9,8 +9,8 @@ from pytensor.graph import Variable
 from bayescheck.graph.dependencies import Dependencies, factors, unwrapped
 from bayescheck.graph.likelihood.weights import unsummed
 from bayescheck.graph.operations import op_name
-from bayescheck.graph.penalties import is_constraint, is_shrinkage, magnitude_of
-from bayescheck.graph.written_densities import WrittenDensity, written_density
+from bayescheck.graph.terms.penalties import is_constraint, is_shrinkage, magnitude_of
+from bayescheck.graph.terms.written_densities import WrittenDensity, written_density
 
 # Reference priors are small negative powers, such as 1 / sigma or (a + b)^(-5/2). A steeper power
 # may be a count of rows.

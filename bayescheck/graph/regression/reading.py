@@ -14,9 +14,9 @@ from bayescheck.graph.dependencies import WRAPPERS
 from bayescheck.graph.likelihood.sequential import Sequential
 from bayescheck.graph.model import ModelGraph
 from bayescheck.graph.operations import op_name
-from bayescheck.graph.regression import Regression, Scale, Support
-from bayescheck.graph.regression_formula import groupings, read_formula
-from bayescheck.graph.regression_terms import Design, powers, same_groups
+from bayescheck.graph.regression.description import Regression, Scale, Support
+from bayescheck.graph.regression.formula import groupings, read_formula
+from bayescheck.graph.regression.terms import Design, powers, same_groups
 
 # Each family's support, and the places among its parameters of its location and of its spread.
 FAMILIES: dict[str, tuple[Support, int, int | None]] = {

@@ -29,7 +29,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from bayescheck.graph import kernels
+from bayescheck.graph.evaluation import kernels
 
 Flags = Sequence[bool]
 Rule = tuple[Callable[..., Sequence[Any]], Flags]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from bayescheck.graph.regression import Formula
+from bayescheck.graph.regression.description import Formula
 
 QUOTED = r"`[^`]*`|'[^']*'|\"[^\"]*\""
 NAME = re.compile(rf"{QUOTED}|[^\W\d][\w.]*(?![\w.]|\s*(?:\(|=[^=]))")

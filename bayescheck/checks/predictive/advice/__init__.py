@@ -1,0 +1,1 @@
+"""The change to the model that a misfit calls for, in words and in code."""

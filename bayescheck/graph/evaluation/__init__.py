@@ -1,0 +1,1 @@
+"""Runs graphs on blocks of draws with NumPy, without compiling."""

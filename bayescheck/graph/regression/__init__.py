@@ -1,0 +1,1 @@
+"""A model described in a regression's terms, for advice."""

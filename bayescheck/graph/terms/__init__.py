@@ -1,0 +1,1 @@
+"""What part each term of the density plays, and the forms that settle it."""
