@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from bayescheck.checks.predictive.misfit.against import against_chart
+from bayescheck.checks.predictive.misfit.tests import has_levels
 from bayescheck.checks.shared.arguments import checks_order
 from bayescheck.checks.shared.covariates import predictors
 from bayescheck.checks.shared.fitted import SEED, FittedModel
@@ -40,6 +41,8 @@ class QuantileResiduals(Result):
         columns of the table and of the model's data.
     variable : str
         The observed variable.
+    groupings : frozenset of str
+        The columns that were read as groups or categories, and so are plotted level by level.
 
     Examples
     --------
@@ -50,6 +53,7 @@ class QuantileResiduals(Result):
     title = "Quantile residuals"
 
     variable: str
+    groupings: frozenset[str]
 
     def shown_table(self) -> Table:
         """Give the table as it is displayed.
@@ -84,7 +88,7 @@ class QuantileResiduals(Result):
 
         from bayescheck.common.drawing import figure
 
-        chart = _chart(self.variable, self.table, against)
+        chart = _chart(self.variable, self.table, against, against in list(self.groupings))
         drawn = figure([chart])
         if (first := _first_date(self.table[against])) is not None:
             # A chart holds plain numbers, to seven digits, so its axis counts from the first date.
@@ -165,7 +169,10 @@ def residuals(
     )
     table = _beside_columns(fitted, outcome, own)
     charts = [_chart(outcome.name, table, "fitted")]
-    return QuantileResiduals(findings=[], table=table, charts=charts, variable=outcome.name)
+    groupings = frozenset(c.name for c in predictors(fitted, outcome) if has_levels(c))
+    return QuantileResiduals(
+        findings=[], table=table, charts=charts, variable=outcome.name, groupings=groupings
+    )
 
 
 def _one_each(found: Residuals, seed: int) -> np.ndarray:
@@ -239,11 +246,11 @@ def _as_dates(column: pd.Series) -> pd.Series:
     return pd.to_datetime(column).dt.tz_localize(None)
 
 
-def _chart(name: str, table: pd.DataFrame, against: Any) -> Chart:
+def _chart(name: str, table: pd.DataFrame, against: Any, is_grouping: bool = False) -> Chart:
     choices = table.columns.tolist()
     if not isinstance(against, str | int) or against not in choices:
         raise InputError(f"against={against!r} is not one of: {', '.join(map(str, choices))}.")
-    column = table[against]
+    column = table[against].astype("category") if is_grouping else table[against]
     values, levels = _as_numbers(column)
     kept = np.isfinite(values) & table["residual"].notna().to_numpy()
     if not kept.any():

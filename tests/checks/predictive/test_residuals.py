@@ -3,7 +3,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from families import FAMILIES
-from fits import Regression, line, normal_mean, tree
+from fits import Regression, line, linear, normal_mean, tree
 from scipy import stats
 
 import bayescheck as bc
@@ -60,6 +60,13 @@ def test_plots_show_levels_and_dates(found):
     figure = result.plot(against="date")
     figure.draw_without_rendering()
     assert "2022" in [label.get_text() for label in figure.axes[0].child_axes[0].get_xticklabels()]
+
+
+def test_numbered_subjects_are_plotted_as_levels():
+    table = pd.DataFrame({"subject": np.repeat([308, 309, 372], 10)})
+    result = bc.residuals(*linear(np.random.default_rng(0).normal(size=30)), data=table)
+    levels = result.plot(against="subject").axes[0].get_yticklabels()
+    assert {label.get_text() for label in levels} == {"308", "309", "372"}
 
 
 def test_an_unknown_column_gets_the_choices(found):
