@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from fits import tree
 from scipy import optimize, special, stats
 
@@ -240,13 +241,31 @@ def test_auc_and_brier_score_match_exact_leave_one_out():
     y = 1 * (np.tile(np.arange(30), 4) < np.array([5, 12, 18, 26])[group])
     result, exact = rates(group, y)
     (found,) = coded(result, "discrimination")
-    area = stats.mannwhitneyu(exact[y == 1], exact[y == 0]).statistic / (y.sum() * (1 - y).sum())
+    # Left out together, two rows of one group tie, and those of two groups keep their order.
+    area = stats.mannwhitneyu(group[y == 1], group[y == 0]).statistic / (y.sum() * (1 - y).sum())
     assert (found.status, found.value) == ("note", pytest.approx(area))
     score = float(found.message.split("Brier score of ")[1].split(",")[0])
     assert score == pytest.approx(np.mean((y - exact) ** 2), abs=0.002)
     assert f"against {y.var():.3g}" in found.message
     curve = chart(result, "Calibration").marks[-1]
     assert (curve.y[0], curve.y[-1]) == pytest.approx((5 / 30, 26 / 30))
+
+
+@pytest.mark.parametrize("with_model", [True, False])
+def test_the_auc_of_two_arms_is_not_spoilt_by_their_ties(with_model):
+    arm, rng = np.arange(1000) % 2, np.random.default_rng(0)
+    y = 1 * (np.arange(1000) // 2 < np.where(arm, 350, 150))
+    p = rng.beta([151, 351], [351, 151], (1000, 2))
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=2)[arm], observed=y)
+    fit = tree(
+        posterior={"p": p},
+        log_likelihood={"y": stats.bernoulli.logpmf(y, p[:, arm])},
+        posterior_predictive={"y": rng.binomial(1, p[:, arm])},
+    )
+    fit["observed_data"] = xr.Dataset({"y": (fit.log_likelihood["y"].dims[2:], y)})
+    (found,) = coded(bc.misfit(fit, model if with_model else None), "discrimination")
+    assert found.value == pytest.approx(0.7, abs=0.005)
 
 
 def test_unreliable_leave_one_out_gives_no_auc():

@@ -22,6 +22,8 @@ TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "{}**3": lambda x: x * x * x,
     "1/{}": np.reciprocal,
 }
+# A judgement: levels whose gaps add up to more than this share of their widths are real groups.
+MAX_BAND_GAPS = 0.5
 
 
 def is_linear(first: np.ndarray, second: np.ndarray, tolerance: float = ROUNDING) -> bool:
@@ -92,3 +94,14 @@ def is_curve(array: Covariate, column: Covariate) -> bool:
     steps = np.diff(values)
     signs = np.sign(steps[np.abs(steps) > ROUNDING * np.ptp(values)])
     return bool(np.count_nonzero(np.diff(signs)) <= min(MAX_TURNS, len(signs) / POINTS_PER_TURN))
+
+
+def is_banding(column: Covariate, source: Covariate) -> bool:
+    """Whether its levels are adjoining intervals of the source, under any names."""
+    if column.levels is None or not column.is_grouping:
+        return False
+    order = np.argsort(source.values)
+    ends, gaps = np.diff(column.values[order]) != 0, np.diff(source.values[order])
+    if ends.sum() != len(column.distinct[0]) - 1 or not gaps[ends].all():
+        return False
+    return bool(gaps[ends].sum() < MAX_BAND_GAPS * gaps[~ends].sum() or np.ptp(gaps[gaps > 0]) == 0)

@@ -3,16 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from bayescheck.data import matching
 from bayescheck.data.agreement import is_reordered, reordered
 from bayescheck.data.covariates import ColumnKind, Covariate, fingerprint
+from bayescheck.data.date_parts import with_calendar
 from bayescheck.data.kinds import Kinds, as_kind, is_code, kind_of, places
-
-CALENDAR = {"month": 12, "quarter": 4, "day": 31}
-# The year that NumPy counts dates from, and one in which every month and day exists.
-EPOCH, ANY_LEAP_YEAR = 1970, 2000
 
 
 @dataclass(eq=False)
@@ -146,35 +141,4 @@ def read_kinds(columns: Sequence[Column], kinds: Kinds) -> list[Covariate]:
             found.append(as_kind(column.covariate, kind))
     pair = set() if "place" in kinds.values() else places(found)
     found = [replace(c, kind="place") if c.name in pair - set(kinds) else c for c in found]
-    return _with_calendar(found, kinds)
-
-
-def _with_calendar(found: list[Covariate], kinds: Kinds) -> list[Covariate]:
-    """A year, a month and a day are a time only together. Alone, the month is then a season."""
-    times = {c.name.lower(): c for c in found if c.is_time and c.name not in kinds}
-    within = {
-        name: times[name]
-        for name, most in CALENDAR.items()
-        if name in times and np.isin(times[name].values, np.arange(most) + 1).all()
-    }
-    season = "month" if "month" in within else "quarter"
-    year, day = times.get("year"), within.get("day") if season == "month" else None
-    if season not in within or not (year or day):
-        return found
-    steps = (year.values if year else ANY_LEAP_YEAR) * CALENDAR[season] + within[season].values - 1
-    if day:
-        months = (steps - EPOCH * CALENDAR["month"]).astype(int).astype("datetime64[M]")
-        steps = months.astype("datetime64[D]").astype(float) + day.values - 1
-    parts = [part for part in (year, within[season], day) if part]
-    whole = Covariate(
-        " and ".join(part.name for part in parts),
-        steps,
-        parts[0].used,
-        kind="time",
-        only_in_table=any(part.only_in_table for part in parts),
-    )
-    changed = {part.name: replace(part, kind="measurement") for part in parts}
-    if not within[season].used:
-        changed[within[season].name] = as_kind(within[season], "category")
-    has_date = any(c.origin is not None for c in found)
-    return [changed.get(c.name, c) for c in found] + [whole] * (not has_date)
+    return with_calendar(found, kinds)

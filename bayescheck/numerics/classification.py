@@ -3,10 +3,15 @@
 import numpy as np
 from scipy import optimize
 
-from bayescheck.numerics.discrepancy import midranks
+from bayescheck.numerics.events import EDGE
 
 # Judgements of speed: the steps of a calibration curve, and the data sets simulated for its band.
 MAX_STEPS, SIMULATIONS = 200, 400
+# A judgement of speed: pairs are formed within blocks of about this many rows, each of which
+# spans all the probabilities.
+BLOCK_ROWS = 300
+# Sums within this relative difference are equal but for rounding.
+TIED = 1e-9
 
 
 def brier(happened: np.ndarray, chances: np.ndarray | float) -> float:
@@ -14,11 +19,23 @@ def brier(happened: np.ndarray, chances: np.ndarray | float) -> float:
     return float(np.mean((happened - chances) ** 2))
 
 
-def auc(happened: np.ndarray, chances: np.ndarray) -> float:
-    """The chance that an event has a higher probability than a non-event, with ties as half."""
-    events = int(happened.sum())
-    above = midranks(chances) @ happened - events * (events - 1) / 2
-    return float(above / (events * (len(happened) - events)))
+def leave_pair_out_auc(happened: np.ndarray, chances: np.ndarray) -> float:
+    """The chance that an event outranks a non-event when both are left out, with ties as half.
+
+    `chances` is (draw, observation). Leaving out one row at a time would move each prediction
+    away from its outcome, and so break every tie the wrong way (Airola et al., 2011).
+    """
+    p = np.clip(chances, EDGE, 1 - EDGE)
+    order = np.argsort(p.mean(axis=0))
+    events, others = order[happened[order] == 1], order[happened[order] == 0]
+    blocks = max(1, min(len(events), len(others), len(order) // BLOCK_ROWS))
+    signs = []
+    for block in range(blocks):
+        event, other = p[:, events[block::blocks]], p[:, others[block::blocks]]
+        # Each row's chance, summed over the draws with the weights 1 / (event * (1 - other)).
+        above, below = np.sum(1 / (1 - other), axis=0), (1 / event).T @ (other / (1 - other))
+        signs.append(np.where(np.isclose(above, below, TIED), 0, np.sign(above - below)).mean())
+    return float(1 + np.mean(signs)) / 2
 
 
 def calibration_curve(

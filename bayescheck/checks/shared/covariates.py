@@ -20,7 +20,7 @@ from bayescheck.common.errors import InputError
 from bayescheck.common.text import listing
 from bayescheck.data.covariates import TIME_NAMES, Covariate, follows, numbered
 from bayescheck.data.kinds import CENSORING, DURATIONS, words
-from bayescheck.data.matching import is_linear
+from bayescheck.data.matching import is_banding, is_linear
 from bayescheck.data.merging import Column, merged, read_kinds
 from bayescheck.fit.labels import aligned
 from bayescheck.fit.outcomes import Outcome
@@ -207,7 +207,7 @@ def _plain_readings(fitted: FittedModel, name: str, data: xr.DataArray) -> list[
 def _made_from(covariate: Covariate, source: Covariate) -> bool:
     """A rising series follows its dates or steps, which are not made from it."""
     if not follows(covariate, source):
-        return False
+        return is_banding(covariate, source)
     is_clock = covariate.origin is not None or not np.diff(covariate.distinct[0], 2).any()
     return not (covariate.is_time and is_clock) or is_linear(covariate.values, source.values)
 

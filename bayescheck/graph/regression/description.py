@@ -22,6 +22,8 @@ class Formula:
     """Empty for a family of the user's own."""
     columns: frozenset[str]
     """Those of Bambi's frame and of the user's table."""
+    index: frozenset[str]
+    """The names that are only in the frame's index, where a formula cannot reach them."""
 
     def terms_in(self, column: str) -> list[str]:
         """The summands that read this column and no other."""
@@ -59,8 +61,8 @@ class Regression:
     kinds: Mapping[str, str] = field(default_factory=dict)
     """How each column was read."""
     dates: frozenset[str] = frozenset()
-    has_table: bool = False
-    """Whether the columns are all that the user has, so that without a time there is none."""
+    table: frozenset[str] = frozenset()
+    """The columns of the user's table. If one is given and has no time, there is none."""
     containers: frozenset[str] = frozenset()
     """The names of the model's `pm.Data`."""
     formula: Formula | None = None
@@ -79,7 +81,7 @@ class Regression:
     @property
     def is_cross_section(self) -> bool:
         """Whether the table has no time, and the model reads none from the order of the rows."""
-        return self.has_table and "time" not in self.kinds.values() and not self.is_autoregressive
+        return bool(self.table) and "time" not in self.kinds.values() and not self.is_autoregressive
 
     def is_curved(self, column: str) -> bool:
         """Whether the model already has a power, a spline or another curve in this column."""

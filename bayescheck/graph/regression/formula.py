@@ -20,7 +20,8 @@ def read_formula(bambi: Any, other_columns: Iterable[str]) -> Formula:
         type(bambi.family).__name__ != "Family"
     )
     family = bambi.family.name if is_built_in else ""
-    return Formula(response, terms, tuple(bambi.formula.additionals), family, columns)
+    index = frozenset(bambi.data.index.names) - {None, *bambi.data.columns}
+    return Formula(response, terms, tuple(bambi.formula.additionals), family, columns, index)
 
 
 def columns_in(term: str) -> frozenset[str]:

@@ -67,11 +67,11 @@ def read_regression(
         _with_terms(_likelihood(model, name), model, covariates),
         is_logged=_is_logged(model, name, table),
         is_autoregressive=_is_autoregressive(model, name),
-        has_table=table is not None,
+        table=frozenset(() if table is None else map(str, table.columns)),
     )
     if not model.bambi:
         return found
-    formula = read_formula(model.bambi, [] if table is None else map(str, table.columns))
+    formula = read_formula(model.bambi, found.table)
     smooth = [columns for term, columns in formula.terms.items() if BASIS.search(term)]
     return replace(
         found,

@@ -70,7 +70,9 @@ def poisson(y, **columns):
     return tree(posterior={"rate": rate}), model
 
 
-@pytest.mark.parametrize("regression", [None, Regression("y", "Poisson", "count", has_table=True)])
+@pytest.mark.parametrize(
+    "regression", [None, Regression("y", "Poisson", "count", table=frozenset("ab"))]
+)
 def test_every_remedy_has_advice_with_and_without_columns(regression):
     for kind in get_args(RemedyKind):
         for columns in [(), ("a",), ("a", "b")]:

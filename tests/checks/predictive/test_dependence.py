@@ -165,3 +165,31 @@ def test_breaking_ties_does_not_correlate_two_binary_outcomes(rng):
     assert alarms(*coins(rng, a=rng.integers(0, 2, 300), b=rng.integers(0, 2, 300))) == []
     found = alarms(*coins(rng, a=rng.binomial(1, shared), b=rng.binomial(1, shared)))
     assert found[0].code == "predictive.correlation"
+
+
+MONTHS, HOURS = (pd.date_range("2000", periods=240, freq=step) for step in ("MS", "h"))
+
+
+@pytest.mark.parametrize(
+    ("columns", "in_any_order"),
+    [
+        ({"year": MONTHS.year, "month": MONTHS.strftime("%b")}, True),
+        ({"date": HOURS.normalize(), "hour": HOURS.hour}, True),
+        ({"date": HOURS.normalize(), "time": HOURS.strftime("%H:%M")}, True),
+        ({"year": MONTHS.year}, False),
+        ({"born": MONTHS[np.random.default_rng(1).permutation(240)]}, False),
+    ],
+)
+def test_a_coarse_or_unrelated_time_hides_no_autocorrelation(columns, in_any_order, rng):
+    rows, x = rng.permutation(240) if in_any_order else np.arange(240), rng.normal(size=240)
+    table = {name: values[rows] for name, values in columns.items()}
+    found = alarms(*linear(autoregressive(rng, 240, 0.6)[rows], x), **table)
+    assert found[0].code == "predictive.autocorrelation"
+    assert alarms(*linear(rng.normal(size=240), x), **table) == []
+
+
+def test_a_step_is_dated_in_the_tables_own_terms(rng):
+    y = rng.normal(5 * (np.arange(240) >= 150))
+    first = alarms(*linear(y), year=MONTHS.year, month=MONTHS.month)[0]
+    assert "2012.5" in first.message
+    assert "data[" not in first.advice

@@ -57,3 +57,19 @@ def test_subjects_are_clusters_even_if_most_were_seen_once(form):
     y = rng.normal(2 * rng.normal(size=200)[subject])
     first = bc.misfit(*linear(y), data=pd.DataFrame({"subject": form(subject)})).findings[0]
     assert (first.code, first.columns) == ("predictive.groups", ("subject",))
+
+
+def test_many_fixed_effects_make_no_trend_along_the_fitted_values():
+    rng, subject = np.random.default_rng(0), np.arange(300) // 3
+    y = rng.normal(rng.normal(size=100)[subject])
+    table = bc.misfit(*linear(y, np.eye(100)[subject, 1:])).table
+    assert table.query("against == 'the fitted values'")["z"].abs().max() < 3
+
+
+def test_bands_of_the_outcome_are_no_groups_but_distant_groups_are():
+    rng, site = np.random.default_rng(0), np.arange(300) % 15
+    y = rng.normal(size=300)
+    bands = pd.DataFrame({"band": pd.qcut(y, 15).astype(str)})
+    assert bc.misfit(*linear(y), data=bands).findings[0].code == "predictive.fit"
+    sites = pd.DataFrame({"site": [f"S{7 * s % 15}" for s in site]})
+    assert bc.misfit(*linear(y + 20 * site), data=sites).findings[0].code == "predictive.groups"

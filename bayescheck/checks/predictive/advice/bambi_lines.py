@@ -63,7 +63,8 @@ def bambi_line(remedy: Remedy, regression: Regression) -> str | None:
         c in formula.columns or c in formula.terms for c in remedy.columns
     ):
         return None
-    call = _Call(regression, formula)
+    frame = "data.reset_index()" if formula.index & set(remedy.columns) else "data"
+    call = _Call(regression, formula, frame)
     before = str(call)
     call.change_family(remedy)
     if remedy.kind in ("modelled_scale", "scale_in_time"):
@@ -76,8 +77,8 @@ def bambi_line(remedy: Remedy, regression: Regression) -> str | None:
 class _Call:
     """The arguments of `bmb.Model`, as they are edited."""
 
-    def __init__(self, regression: Regression, formula: Formula) -> None:
-        self.regression, self.formula = regression, formula
+    def __init__(self, regression: Regression, formula: Formula, frame: str) -> None:
+        self.regression, self.formula, self.frame = regression, formula, frame
         self.terms, self.additionals = list(formula.terms), list(formula.additionals)
         self.family, self.link = formula.family, regression.link
         self.assigned: dict[str, str] = {}
@@ -88,7 +89,7 @@ class _Call:
         columns = ", ".join(f"{name}={value}" for name, value in self.assigned.items())
         arguments = [
             f"bmb.Formula({formulas})" if self.additionals else formulas,
-            f"data.assign({columns})" if columns else "data",
+            f"{self.frame}.assign({columns})" if columns else self.frame,
         ]
         if self.family not in ("", "gaussian"):
             arguments.append(f"family={quoted(self.family)}")
@@ -206,7 +207,7 @@ class _Call:
         if is_plain_name(column) or column not in self.formula.columns:
             return column
         if "`" in column or not column.isprintable():
-            return self._assign("column", f"data[{quoted(column)}]")
+            return self._assign("column", f"{self.frame}[{quoted(column)}]")
         return f"`{column}`"
 
     def _number(self, column: str) -> str:
@@ -215,7 +216,7 @@ class _Call:
         return self._assign("days", self._elapsed(column)) if is_date else self._name(column)
 
     def _values(self, column: str) -> str:
-        values = f"data[{quoted(column)}]"
+        values = f"{self.frame}[{quoted(column)}]"
         return f"pd.to_datetime({values})" if column in self.regression.dates else values
 
     def _elapsed(self, column: str) -> str:

@@ -4,8 +4,6 @@
 linear predictor of a model with a link.
 """
 
-import re
-
 from bayescheck.checks.predictive.advice.bambi_lines import is_plain_name, quoted
 from bayescheck.common.remedies import Remedy
 from bayescheck.graph.regression.description import Regression
@@ -77,8 +75,7 @@ def _values(column: str, regression: Regression) -> str | None:
     """The code for a column's numbers, if it has a name in the model or the table."""
     if column in regression.containers:
         return column if is_plain_name(column) else f"model[{quoted(column)}]"
-    is_part = column.partition("[")[0] in regression.containers
-    if not regression.has_table or is_part or re.fullmatch(r"covariate \d+", column):
+    if column not in regression.table:
         return None
     values = f"data[{quoted(column)}]"
     if column in regression.dates:

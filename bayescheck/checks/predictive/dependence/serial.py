@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayescheck.checks.predictive.dependence.candidates import (
+    Candidate,
     Shown,
     best_of,
     binned_chart,
@@ -13,20 +14,33 @@ from bayescheck.checks.predictive.dependence.candidates import (
     pair_test,
     typical,
 )
-from bayescheck.checks.predictive.dependence.series import MIN_LENGTH, Series
+from bayescheck.checks.predictive.dependence.series import MIN_LENGTH, Series, rows_beside_time
 from bayescheck.checks.predictive.misfit.tests import Test
 from bayescheck.common.charts import Chart
 from bayescheck.common.text import number
 from bayescheck.numerics import discrepancy as stat
 
+# A judgement: the weight of the row order, where the series in time have about one together.
+ROWS_WEIGHT = 0.05
+
 
 def serial_tests(whole: Series, weighted: list[tuple[Series, float]]) -> Iterator[Test]:
     """Tests along time, or along the rows."""
-    yield from best_of((_autocorrelation(series), weight) for series, weight in weighted)
+    yield from best_of(_autocorrelations(whole, weighted))
     if whole.is_long:
         yield _shift(whole)
     if len(whole.times) >= MIN_LENGTH:
         yield _drift(whole)
+
+
+def _autocorrelations(whole: Series, weighted: list[tuple[Series, float]]) -> list[Candidate]:
+    found = [(_autocorrelation(series), weight) for series, weight in weighted]
+    if not whole.time.is_time:
+        return found
+    rows = rows_beside_time(whole, weighted[0][0] if weighted else whole)
+    # The rows' share is spent even if they are not tested, so their order moves no other p-value.
+    spare = [replace(test, z=0.0) for test, _ in found[:1]]
+    return found + [(test, ROWS_WEIGHT) for test in ([_autocorrelation(rows)] if rows else spare)]
 
 
 def _autocorrelation(series: Series) -> Test:

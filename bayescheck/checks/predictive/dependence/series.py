@@ -19,6 +19,8 @@ MIN_SERIES = 12
 MIN_SAME_GROUP = 0.45
 # A judgement: a covariate orders the rows if its steps have a mean sign above this.
 MONOTONE = 0.9
+# Series of three, one after another, have steps in time whose mean sign is a third.
+FOLLOWS_TIME = 0.3
 # A judgement: times tell the rows apart if this share of them has one of its own.
 MOSTLY = 0.9
 # Two values less their mean are always opposite, so a series within a group needs three.
@@ -131,6 +133,10 @@ def whole_series(battery: Battery) -> Series | None:
         return _from_parts(battery, time) or Series(battery, time, (time,))
     if _sorted_by_outcome(battery.y, battery.covariates):
         return None
+    return _along_rows(battery)
+
+
+def _along_rows(battery: Battery) -> Series:
     rows, shape = battery.residuals.positions, battery.shape
     if len(shape) == 2 and shape[0] > shape[1]:  # Series run down the columns.
         rows = rows % shape[1] * shape[0] + rows // shape[1]
@@ -165,6 +171,29 @@ def weighted_series(whole: Series) -> list[tuple[Series, float]]:
     found = [series for series in found if series.is_long]
     rest = (1 - MAIN_WEIGHT) / max(len(found) - 1, 1)
     return [(series, rest if i else MAIN_WEIGHT) for i, series in enumerate(found)]
+
+
+def rows_beside_time(whole: Series, main: Series) -> Series | None:
+    """The order of the rows, if the time is too coarse to give it or has nothing to do with it."""
+    battery = whole.battery
+    if main.groups and len(main.blocks) >= MOSTLY * battery.n:
+        return None
+    if _sorted_by_outcome(battery.y, battery.covariates):
+        return None
+    steps, rows = np.sign(np.diff(whole.time.values)), _along_rows(battery)
+    if np.mean(steps == 0) > MIN_SAME_GROUP:
+        rows = replace(rows, groups=(whole.time,))
+    elif abs(steps.mean()) > FOLLOWS_TIME or any(map(_sorts_rows, battery.covariates)):
+        return None
+    return rows if rows.is_long else None
+
+
+def _sorts_rows(column: Covariate) -> bool:
+    """Whether the rows run in its order, or come in blocks of its levels."""
+    steps = np.sign(np.diff(column.values))
+    moves = np.count_nonzero(steps)
+    in_blocks = moves < len(column.distinct[0]) <= len(column.values) / 2
+    return bool(in_blocks or abs(steps.sum()) > MONOTONE * moves)
 
 
 def _factors(whole: Series) -> list[Covariate]:

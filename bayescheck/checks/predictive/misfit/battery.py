@@ -175,13 +175,26 @@ class Battery:
         line = facing * line
         curve = stat.unit(line * line, line)
         if self.is_binary:
-            for weights in (line, curve, stat.unit(line * line * line, line, curve)):
+            yield self._along_fitted("calibration", line, named)
+            for weights in (curve, stat.unit(line * line * line, line, curve)):
                 yield self.of_mean("calibration", weights, named)
             return
-        yield self.of_mean("trend", line, named)
+        yield self._along_fitted("trend", line, named)
         yield self.of_mean("curvature", curve, named)
         ranks = facing * stat.unit(stat.midranks(fitted))
         yield self.of_scores("spread", np.vecdot(self._spread, ranks), named)
+
+    def _along_fitted(self, kind: str, line: np.ndarray, named: Covariate) -> Test:
+        """A falling trend must also hold along the mean of the draws' lines.
+
+        Under wide priors each draw's own error is in its fitted values and, reversed, in its
+        residuals. With many parameters that alone makes a falling trend.
+        """
+        test = self.of_mean(kind, line, named)
+        if test.z >= 0:
+            return test
+        steady = self.of_mean(kind, stat.unit(line.mean(axis=0)), named)
+        return replace(test, z=float(np.clip(steady.z, test.z, 0)))
 
     def against(self, covariate: Covariate) -> Iterator[Test]:
         """Tests for a pattern in the residuals' mean or spread against one covariate."""

@@ -107,7 +107,8 @@ def _labels(fitted: FittedModel, name: str, chosen: np.ndarray, size: int) -> li
         return labels
     named, table = {}, fitted.data
     if table is not None and len(table) == len(chosen):
-        for _, column in table.select_dtypes(exclude="number").items():
+        own = table.filter(items=[name]).items()
+        for _, column in (*table.select_dtypes(exclude="number").items(), *own):
             if np.array_equal(pd.factorize(column)[0], pd.factorize(chosen)[0]):
                 named = dict(zip(pd.unique(chosen), column.unique(), strict=True))
                 break

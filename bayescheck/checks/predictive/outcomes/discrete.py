@@ -6,11 +6,12 @@ from bayescheck.checks.predictive.misfit.battery import Battery
 from bayescheck.checks.predictive.outcomes.categories import Categories, CategoryBattery
 from bayescheck.checks.predictive.outcomes.nominal import MAX_TESTED
 from bayescheck.checks.shared.fitted import SEED, FittedModel
+from bayescheck.checks.shared.residuals import FEW_DRAWS
 from bayescheck.common.charts import Chart, mark
 from bayescheck.common.errors import InputError, Unavailable
 from bayescheck.common.findings import Finding
 from bayescheck.common.text import number, plural
-from bayescheck.numerics.classification import auc, brier, calibration_curve
+from bayescheck.numerics.classification import brier, calibration_curve, leave_pair_out_auc
 from bayescheck.numerics.psis import k_limit
 
 CODE = "predictive.discrimination"
@@ -20,6 +21,8 @@ MAX_UNRELIABLE = 0.05
 MAX_BARS, BEYOND = 40, 0.002
 # A judgement of speed: the replicates behind a band.
 BAND_REPLICATES = 200
+# A judgement of speed: the stored log-likelihood values behind an AUC.
+AUC_CELLS = 10**6
 
 
 def discrete_charts(fitted: FittedModel, name: str, battery: Battery) -> list[Chart]:
@@ -38,7 +41,10 @@ def discrete_findings(fitted: FittedModel, name: str, battery: Battery) -> list[
     if isinstance(battery, CategoryBattery):
         return _untested_categories(name, len(battery.categories.labels))
     held_out = _held_out(fitted, name, battery)
-    return [_discrimination(name, *held_out)] if held_out and np.ptp(held_out[0]) else []
+    if not held_out or not np.ptp(held_out[0]):
+        return []
+    area = leave_pair_out_auc(battery.y, _chances(fitted, name, battery))
+    return [_discrimination(name, area, *held_out)]
 
 
 def _untested_categories(name: str, size: int) -> list[Finding]:
@@ -66,7 +72,22 @@ def _held_out(
     return y, np.where(y, own, 1 - own), int(np.sum(summary.k > k_limit(fitted.fit.n_draws)))
 
 
-def _discrimination(name: str, y: np.ndarray, chances: np.ndarray, unreliable: int) -> Finding:
+def _chances(fitted: FittedModel, name: str, battery: Battery) -> np.ndarray:
+    """Each row's chance of a 1, at some draws."""
+    if (zero := battery.residuals.zero_probabilities) is not None:
+        return 1 - zero
+    step = max(1, min(fitted.fit.n_draws * battery.n // AUC_CELLS, fitted.fit.n_draws // FEW_DRAWS))
+    kept = np.arange(fitted.fit.n_draws) % step == 0
+    at = np.cumsum(kept) - 1
+    own = np.empty((kept.sum(), battery.n))
+    for draws, rows, values in fitted.tiles(fitted.scored(name)[0]):
+        own[at[draws][kept[draws]], rows] = np.exp(values[kept[draws]])
+    return np.where(battery.y, own, 1 - own)
+
+
+def _discrimination(
+    name: str, area: float, y: np.ndarray, chances: np.ndarray, unreliable: int
+) -> Finding:
     doubt = f"Pareto k is high for {plural(unreliable, 'row')} of {len(y):,}"
     if unreliable > MAX_UNRELIABLE * len(y):
         message = (
@@ -74,16 +95,11 @@ def _discrimination(name: str, y: np.ndarray, chances: np.ndarray, unreliable: i
             "AUC, Brier score or calibration curve."
         )
         return Finding(CODE, "note", message, "Cross-validate by refitting.", variable=name)
-    area, score, base = auc(y, chances), brier(y, chances), brier(y, y.mean())
+    score, base = brier(y, chances), brier(y, y.mean())
     message = (
-        f"Leave-one-out predictions of {name} have an AUC of {number(area)} and a Brier score of "
+        f"Cross-validated predictions of {name} have an AUC of {number(area)} and a Brier score of "
         f"{number(score)}, against {number(base)} for the base rate alone (lower is better)."
     )
-    if score >= base:
-        message += (
-            " That is no gain, and the AUC then says little: leaving a row out moves its "
-            "prediction away from it, which can put the AUC far under 0.5."
-        )
     if unreliable:
         message += f" {doubt}, whose probabilities are unreliable."
     return Finding(CODE, "note", message, value=area, variable=name)
