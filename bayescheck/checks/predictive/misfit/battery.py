@@ -106,7 +106,11 @@ class Battery:
             skew, tails = stat.shape(np.clip(self.residuals.z, -WINSOR_SHAPE, WINSOR_SHAPE))
             yield self.of_scores("skew", skew)
             if self.n >= MIN_FOR_KURTOSIS:
-                yield self.of_scores("tails", tails, sides=self.sides)
+                test = self.of_scores("tails", tails, sides=self.sides)
+                # The score is steep for light tails, so its variance over the draws would pass
+                # for what the parameters absorb.
+                is_steep = test.z < 0 and not self.residuals.pooled
+                yield replace(test, z=float(tails.mean())) if is_steep else test
 
     def _zeros(self) -> Iterator[Test]:
         found, probabilities = int(np.sum(self.y == 0)), self.residuals.zero_probabilities
