@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
-from fits import autoregressive, linear
+from fits import autoregressive, linear, tree
 
 import bayescheck as bc
 
@@ -73,3 +74,15 @@ def test_bands_of_the_outcome_are_no_groups_but_distant_groups_are():
     assert bc.misfit(*linear(y), data=bands).findings[0].code == "predictive.fit"
     sites = pd.DataFrame({"site": [f"S{7 * s % 15}" for s in site]})
     assert bc.misfit(*linear(y + 20 * site), data=sites).findings[0].code == "predictive.groups"
+
+
+def test_categories_keep_the_tables_numbers():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    y = np.where(x > 0.5, 2, rng.integers(2, size=300))
+    with pm.Model() as model:
+        pm.Data("x", x)
+        pm.Categorical("y", pm.Dirichlet("p", np.ones(3)), observed=y)
+    fit = tree(posterior={"p": rng.dirichlet(1 + np.bincount(y), 400)})
+    first = bc.misfit(fit, model, data=pd.DataFrame({"y": y + 11})).findings[0]
+    assert "y is 13" in first.message
